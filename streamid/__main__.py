@@ -1,0 +1,3 @@
+from streamid.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""A simulated grinding mill, and a broker to run it through."""

@@ -1,0 +1,146 @@
+"""What goes into the engine and what comes out. Times are microseconds since the epoch."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamid.models.contract import CATEGORY_FLOOR, Floats
+
+Times = NDArray[np.int64]
+Quality = Literal["good", "uncertain", "bad"]
+QUALITIES: tuple[Quality, ...] = ("good", "uncertain", "bad")
+Status = Literal[
+    "learned", "duplicate", "corrected", "retracted", "suspect", "pending", "unmatched", "excluded", "rejected"
+]
+
+# What a source knows about a reading, beyond its value.
+PLAIN = 0
+UNKNOWN_AGE = 1  # retained by the broker, with no stamp of its own
+LASTING = 2  # the source reports every change and its own death, so silence means unchanged
+HISTORICAL = 3  # fills history only
+
+LARGEST_NUMBER = 1e30  # gateways send the largest float32 for "no value"
+LONGEST_LABEL = 100
+
+_SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+_FAULT_WORDS = frozenset(
+    "|-|--|---|?|na|n/a|#n/a|#value!|#div/0!|#ref!|#num!|null|none|bad|bad input|bad data|bad total|error|failed"
+    "|i/o timeout|comm fail|configure|no data|no sample|not connect|pt created|scan off|shutdown|intf shut|calc failed"
+    "|over range|under range|out of serv|unit down|unavailable|unknown".split("|")
+)
+
+
+def label_code(label: str) -> float:
+    """The number that stands for a text value. It needs no table, so it is the same in every process."""
+    return CATEGORY_FLOOR * (1 + int.from_bytes(blake2b(label.encode(errors="replace"), digest_size=6).digest()))
+
+
+def reading_value(raw: object, labels: dict[float, str]) -> float:
+    """A number, NaN for a bad value, or the code of a text value, which is entered in `labels`."""
+    if isinstance(raw, int | float):
+        return float(raw) if abs(raw) < LARGEST_NUMBER else math.nan
+    if not isinstance(raw, str):
+        return math.nan
+    try:
+        return reading_value(float(raw), labels)
+    except ValueError:
+        label = raw.strip()
+    word = label.lower()
+    if word in _SWITCH_WORDS:
+        return _SWITCH_WORDS[word]
+    if word in _FAULT_WORDS or len(label) > LONGEST_LABEL:
+        return math.nan
+    code = label_code(label)
+    labels[code] = label
+    return code
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Columns, in order of arrival. A bad value is NaN."""
+
+    tag: NDArray[np.int32]  # the position in the engine's `tags`
+    time: Times
+    value: Floats
+    kind: NDArray[np.uint8]
+    labels: dict[float, str] = field(default_factory=dict)  # the text behind each code in `value`
+
+    def __len__(self) -> int:
+        return len(self.tag)
+
+    def __getitem__(self, rows: slice | NDArray[np.bool_] | NDArray[np.int64]) -> "Readings":
+        return Readings(self.tag[rows], self.time[rows], self.value[rows], self.kind[rows], self.labels)
+
+
+class ReadingBuffer:
+    """Collects decoded readings into columns. A tag that no model uses costs nothing and is not kept."""
+
+    def __init__(self, tags: Iterable[str]) -> None:
+        self.position = {tag: position for position, tag in enumerate(tags)}
+        self._rows: list[tuple[int, int, float, int]] = []
+        self._labels: dict[float, str] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, tag: str, time: int, raw: object, kind: int = PLAIN) -> None:
+        position = self.position.get(tag)
+        if position is not None:
+            self._rows.append((position, time, reading_value(raw, self._labels), kind))
+
+    def take(self) -> Readings:
+        rows = np.array(self._rows, dtype=[("tag", "i4"), ("time", "i8"), ("value", "f8"), ("kind", "u1")])
+        labels, self._rows, self._labels = self._labels, [], {}
+        return Readings(rows["tag"].copy(), rows["time"].copy(), rows["value"].copy(), rows["kind"].copy(), labels)
+
+
+class Lab(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one lab message says about one output."""
+
+    model: str
+    output: str
+    sample_id: str | None = None
+    sampled_at: int | None = None  # only a retraction or an acceptance by id may leave it out
+    value: float | None = None
+    qualifier: Literal["", "<", ">"] = ""  # the value is a detection limit
+    sampled_from: int | None = None
+    reported_at: int | None = None  # None: on arrival
+    revision: int = 0
+    retract: bool = False
+    accept: bool = False  # a person vouches for the stored result
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    model: str
+    output: str | None  # None where the message could not be read that far
+    sample_id: str | None
+    status: Status
+    reason: str = ""
+    sampled_at: int | None = None
+    value: float | None = None
+    revision: int = 0
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """One output's forecasts for consecutive ticks. The numbers of a bad one are NaN."""
+
+    model: str
+    output: str
+    time: Times
+    horizon: int  # target_time is this much later than `time`
+    valid_for: int  # and valid_until this much
+    value: Floats
+    lower: Floats
+    upper: Floats
+    bias: Floats
+    off_spec: Floats  # the probability of a result outside the specification; NaN without one
+    quality: NDArray[np.uint8]  # the position in QUALITIES
+    reasons: list[tuple[str, ...]]
+    model_id: str

@@ -1,0 +1,36 @@
+"""The base of every table in the config, and the value types that they share."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+import pytimeparse2
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from streamid.engine.times import SECOND
+from streamid.errors import InputError
+
+LONGEST_DURATION = timedelta(days=36500)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def parse_duration(text: object) -> int:
+    """Microseconds in "90s", "15m" or "1h 30m". A bare number is refused, since nobody can tell its unit."""
+    has_unit = isinstance(text, str) and re.search(r"[a-zA-Z]\s*$", text)
+    seconds = pytimeparse2.parse(text) if has_unit else None
+    if seconds is None or not 0 <= seconds <= LONGEST_DURATION.total_seconds():
+        raise InputError(f'{text!r} is not a duration such as "10s", "15m", "2h" or "14d"')
+    return round(seconds * SECOND)
+
+
+def _topic_level(name: str) -> str:
+    if not name or not name.isprintable() or set(name) & set("/+#"):
+        raise InputError(f"{name!r} goes into MQTT topics, so it cannot be empty or hold /, + or #")
+    return name
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+TopicLevel = Annotated[str, AfterValidator(_topic_level)]

@@ -1,0 +1,1 @@
+"""The daemon: MQTT connections, the loop, metrics and HTTP."""

@@ -1,0 +1,102 @@
+"""What the engine and the forecaster say to each other. Times are seconds since the epoch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Method = Literal["auto", "projection", "tmodel"]
+Tuning = dict[str, Any]  # JSON: it is stored, and must come back bit for bit
+
+# A category (a grade, a recipe) travels as a number this large, so that it fits the same arrays as a reading.
+# Codes can only be compared for equality, and do not survive a cast to float32.
+CATEGORY_FLOOR = 2.0**200
+TRACE_WIDTH = 6
+
+
+@dataclass(frozen=True)
+class OutputDesign:
+    name: str
+    inputs: tuple[int, ...] | None = None  # the only inputs that it may use; None leaves that to the data
+    related: tuple[int, ...] | None = None  # the outputs that it depends on; None leaves that to the data
+    low: float = -math.inf
+    high: float = math.inf
+    repeatability: float = 0.0  # the lab's standard deviation: a floor on the noise
+    gain_bounds: tuple[tuple[int, float, float], ...] = ()  # (input, low, high) of the total steady-state gain
+
+
+@dataclass(frozen=True)
+class Design:
+    """The shape of one model, and its settings."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[OutputDesign, ...]
+    step: float  # seconds between the rows of a window
+    lags: int  # rows in a window, 1 to 257
+    method: Method = "auto"
+    degree: int | None = None  # of the projection; None lets the hypothesis tests choose
+    forgetting: float = 1.0
+    density_weights: bool = False
+    bandwidth: float | None = None  # of the T-model, in the inputs' own units; None tunes one per input
+    local_linear: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One lab result, joined to the inputs as they were when it was taken."""
+
+    key: str  # unique within its output
+    output: int
+    time: float
+    value: float
+    window: Floats  # (lags, inputs), newest row first, in engineering units; NaN where missing
+    trace: Floats  # (TRACE_WIDTH,) `Prediction.trace` as issued for this sample; NaN if there was none
+    extra_variance: float = 0.0  # beyond the lab's usual noise, in the output's units squared
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Arrays of shape (ticks, outputs). The numbers are NaN for an output that has no sample yet."""
+
+    value: Floats
+    lower: Floats  # of the 90% interval for the lab result
+    upper: Floats
+    bias: Floats  # the part of `value` that is bias correction
+    strange_input: NDArray[np.int64]  # -1, or the input furthest outside what the labs have covered
+    new_category: NDArray[np.bool_]  # the present grade has too few labs of its own
+    trace: Floats  # (ticks, outputs, TRACE_WIDTH): whatever the forecaster needs to judge itself by later
+
+
+@dataclass(frozen=True)
+class TuningJob:
+    """Slow, pure work that may run on another thread. It holds its own copy of what it reads."""
+
+    name: str  # its result replaces the tuning stored under this name
+    run: Callable[[], Tuning]
+
+
+@dataclass(frozen=True)
+class InputEffect:
+    """What the data shows about one input. None stands for a figure that the data cannot pin down."""
+
+    input: str
+    importance: float  # its share of what the inputs explain, 0 to 1
+    gain: float | None = None  # output units per input unit, at steady state
+    gain_lower: float | None = None
+    gain_upper: float | None = None
+    dead_time: float | None = None  # seconds, from the window's newest row
+    settling_time: float | None = None
+    at_bound: bool = False  # a declared gain bound is active
+
+
+@dataclass(frozen=True)
+class Identification:
+    equation: str
+    effects: tuple[InputEffect, ...]
+    explained: float  # the share of the output's variance that the inputs explain
+    inputs_explain_nothing: bool
+    members: dict[str, float]  # each member's weight in the forecast

@@ -1,0 +1,1 @@
+"""History files: reading, backtesting and replaying them."""

@@ -1,0 +1,1 @@
+"""Figures and templates, shared by the live page and the report."""
