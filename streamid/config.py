@@ -1,0 +1,221 @@
+"""The config file and the environment, read into checked settings."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from streamid.engine.section import Duration, Section, TopicLevel
+from streamid.engine.spec import PlantSpec
+from streamid.errors import InputError
+from streamid.formats.spec import Publish, Source
+
+DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
+LARGEST_CONFIG = 10_000_000
+
+
+def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path()) / path.expanduser()
+
+
+def _broker_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in DEFAULT_PORTS and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    # Neither message quotes the URL, which may hold a password.
+    if "@" in url:
+        raise InputError("keep the login out of the URL, which is logged: set `username` and `password_file`")
+    if not valid:
+        raise InputError('must look like "mqtt://host:1883", with mqtt, mqtts, ws or wss')
+    return url
+
+
+def _host_and_port(listen: str) -> str:
+    host, _, port = listen.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f'{listen!r} must look like "127.0.0.1:10420"')
+    return listen
+
+
+def _topic_prefix(prefix: str) -> str:
+    if not prefix.strip("/") or set(prefix) & set("+#\0"):
+        raise InputError(f"{prefix!r} starts MQTT topics, so it cannot be empty or hold + or #")
+    return prefix.rstrip("/")
+
+
+Local = Annotated[Path, AfterValidator(_beside_the_config)]
+
+
+class Mqtt(Section):
+    url: Annotated[str, AfterValidator(_broker_url)] = "mqtt://localhost:1883"
+    """The broker: `mqtt://`, `mqtts://`, `ws://` or `wss://`."""
+    prefix: Annotated[str, AfterValidator(_topic_prefix)] = "streamid"
+    """What streamid's own topics start with."""
+    username: str | None = None
+    """The login."""
+    password: SecretStr | None = None
+    """Best set as `STREAMID_MQTT__PASSWORD`."""
+    password_file: Local | None = None
+    """A file that holds the password."""
+    ca_file: Local | None = None
+    """A private CA's certificate. Unset, the system's are trusted. Verification is always on."""
+    cert_file: Local | None = None
+    """A client certificate."""
+    key_file: Local | None = None
+    """Its key, if `cert_file` does not hold it."""
+    keepalive: Duration = Field("15s", validate_default=True)  # type: ignore[assignment]
+    """A connection that is silent for twice this long is replaced."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.password is not None and self.password_file is not None:
+            raise InputError("set `password` or `password_file`, not both")
+        if self.username is None and (self.password is not None or self.password_file is not None):
+            raise InputError("a password needs `username`")
+        if (self.ca_file or self.cert_file) and not self.uses_tls:
+            raise InputError("certificates are set, but `url` is not mqtts:// or wss://")
+        if self.key_file and not self.cert_file:
+            raise InputError("`key_file` needs `cert_file`")
+        if not 1_000_000 <= self.keepalive <= 65_535_000_000:
+            raise InputError('`keepalive` must be from "1s" to "18h"')
+        for key in ("password_file", "ca_file", "cert_file", "key_file"):
+            if (path := getattr(self, key)) is not None and not path.is_file():
+                raise InputError(f"`{key}`: there is no file {path}")
+        return self
+
+    @property
+    def uses_tls(self) -> bool:
+        return urlsplit(self.url).scheme in ("mqtts", "wss")
+
+
+class Http(Section):
+    listen: Annotated[str, AfterValidator(_host_and_port)] = "127.0.0.1:10420"
+    """The address of the page, the metrics and the health checks. They are read-only, with no login."""
+
+
+class Log(Section):
+    format: Literal["text", "json"] = "text"
+    """One line per event, either way."""
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least that is logged."""
+
+
+class Config(PlantSpec):
+    instance: TopicLevel = "streamid"
+    """Names this daemon in the status topic and in its MQTT client ids."""
+    state_dir: Local = Field(Path("state"), validate_default=True)
+    """Where labs and history are kept. Paths are relative to the config file."""
+    mqtt: Mqtt = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    """The broker."""
+    http: Http = Http()
+    """The page and the metrics."""
+    log: Log = Log()
+    """The log, on standard error."""
+    source: list[Source] = []
+    """Where readings arrive. With none: `streamid/tags/{tag}` and `streamid/tags`."""
+    publish: Publish = Publish()
+    """Where forecasts go."""
+
+    def for_group(self, group: str | None) -> "Config":
+        """Only that group's models, under an MQTT identity and a state folder of their own."""
+        if group is None:
+            return self
+        models = {name: model for name, model in self.model.items() if model.group == group}
+        if not models:
+            raise InputError(f"no model has group = {group!r}")
+        changes = {"model": models, "instance": f"{self.instance}-{group}", "state_dir": self.state_dir / group}
+        return Config.model_construct(**{key: getattr(self, key) for key in Config.model_fields} | changes)
+
+
+def load_config(path: Path | str) -> Config:
+    path = Path(path)
+    try:
+        if path.stat().st_size > LARGEST_CONFIG:
+            raise InputError(f"{path}: a config is limited to {LARGEST_CONFIG:,} bytes")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from None
+    return build_config(_overlay(table, _environment()), path.absolute().parent, str(path))
+
+
+def build_config(table: dict[str, Any], folder: Path = Path(), origin: str = "config") -> Config:
+    """Checks a config's tables. The environment plays no part."""
+    name = table.get("timezone")
+    try:
+        zone = None if name is None else ZoneInfo(name)
+    except (KeyError, ValueError, TypeError, OSError):
+        raise InputError(f'{origin}: timezone: {name!r} is not a zone name such as "Europe/Berlin"') from None
+    try:
+        return Config.model_validate(table, context={"folder": folder, "zone": zone})
+    except ValidationError as invalid:
+        # A misspelt key also shows up as a missing one, and is the better clue.
+        first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(f"{origin}: {_explain(first)}") from None
+
+
+class _Environment(BaseSettings, Config):  # type: ignore[misc]
+    pass
+
+
+def _environment() -> dict[str, Any]:
+    if not any(key.upper().startswith("STREAMID_") for key in os.environ):
+        return {}
+    try:
+        return EnvSettingsSource(_Environment, env_prefix="STREAMID_", env_nested_delimiter="__")()
+    except SettingsError as error:
+        raise InputError(f"environment: {error}") from None
+
+
+def _overlay(table: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """The environment's keys come in lower case, so they match a model's or a tag's name in any case."""
+    merged = dict(table)
+    spelling = {key.lower(): key for key in table}
+    for key, value in overrides.items():
+        key = key if key in table else spelling.get(key, key)
+        both_tables = isinstance(value, dict) and isinstance(table.get(key), dict)
+        merged[key] = _overlay(table[key], value) if both_tables else value
+    return merged
+
+
+def _explain(error: ErrorDetails) -> str:
+    # Beside the keys, pydantic names the branch of a union that it tried; those have brackets.
+    keys = [f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in error["loc"] if "[" not in str(key)]
+    place = "".join(keys).lstrip(".")
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(error["loc"][-1]), _keys_at(error["loc"][:-1]), n=1)
+        cause = "unknown key" + (f". Did you mean {close[0]!r}?" if close else "")
+    elif error["type"] == "missing":
+        cause = "missing"
+    elif error["type"] == "literal_error":
+        cause = f"{error['input']!r} is not {error['ctx']['expected']}"
+    else:
+        cause = error["msg"].removeprefix("Value error, ")
+    return f"{place}: {cause}" if place else cause
+
+
+def _keys_at(place: tuple[int | str, ...]) -> list[str]:
+    section: type[BaseModel] = Config
+    for key in place:
+        if key in section.model_fields:
+            section = section_of(section.model_fields[key].annotation) or section
+    return list(section.model_fields)
+
+
+def section_of(annotation: Any) -> type[BaseModel] | None:
+    """The table that a key holds, alone, in a list or by name."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(section_of, get_args(annotation))), None)

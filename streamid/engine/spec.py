@@ -1,0 +1,324 @@
+"""What the engine is told about a plant: the `[model.*]` and `[calc]` tables of the config."""
+
+import math
+from datetime import date, datetime
+from functools import cached_property
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from streamid.engine.expression import Expression, operands_of
+from streamid.engine.section import Duration, Section, TopicLevel
+from streamid.engine.times import FOREVER, NEVER, SECOND, parse_time
+from streamid.errors import InputError
+
+MOST_LAGS = 256
+MOST_INPUTS = 500
+MOST_OUTPUTS = 50
+MOST_DELAY_ROWS = 20_000
+
+
+def _moment(stamp: object, info: ValidationInfo) -> int:
+    return parse_time(
+        stamp.isoformat() if isinstance(stamp, date | datetime) else stamp, (info.context or {}).get("zone")
+    )
+
+
+def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+    if not pair[0] <= pair[1]:
+        raise InputError(f"{list(pair)} must be [low, high]")
+    return pair
+
+
+def _valid_expression(text: str) -> str:
+    Expression(text)
+    return text
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"{twice!r} is listed twice")
+    return names
+
+
+Moment = Annotated[int, BeforeValidator(_moment)]
+Formula = Annotated[str, AfterValidator(_valid_expression)]
+_Bound = Annotated[float, Field(allow_inf_nan=True)]
+Range = Annotated[tuple[_Bound, _Bound], AfterValidator(_ordered)]
+Tag = Annotated[str, Field(min_length=1)]
+
+
+class Quantity(Section):
+    unit: str = ""
+    """Shown beside its values."""
+    min: float | None = None
+    """The lowest possible value. A reading below it is bad, and a lab result is rejected."""
+    max: float | None = None
+    """The highest possible value."""
+    was: str | None = None
+    """Its former name, so that a rename keeps what was learned."""
+
+    @model_validator(mode="after")
+    def _min_below_max(self) -> Self:
+        if self.low >= self.high:
+            raise InputError(f"min ({self.min}) must be below max ({self.max})")
+        return self
+
+    @property
+    def low(self) -> float:
+        return -math.inf if self.min is None else self.min
+
+    @property
+    def high(self) -> float:
+        return math.inf if self.max is None else self.max
+
+
+class InputSpec(Quantity):
+    delay: Duration = 0
+    """A known dead time: `memory` counts back from this long before the sample."""
+    missing: Annotated[list[float], BeforeValidator(lambda codes: codes if isinstance(codes, list) else [codes])] = []
+    """A code that stands for no value, such as -200, or a list of them."""
+    stale_after: Duration | None = None
+    """Silence for this long is a fault. Unset, it is learned from the tag's own history."""
+    frozen_after: Duration | None = None
+    """One value for this long is a fault. Unset, it is learned from the tag's own history."""
+    required: bool = False
+    """Without this input the forecast is `bad`."""
+    category: bool = False
+    """Its numbers name a grade or a recipe. A tag that sends only text is a category anyway."""
+    gain: Range | dict[str, Range] | None = None
+    """Bounds `[low, high]` on the steady-state gain, or a table of them by output."""
+
+
+class OutputSpec(Quantity):
+    inputs: list[str] | None = None
+    """The only inputs that this output may use: its channel. Unset, the data decides."""
+    related: list[str] | None = None
+    """The outputs whose results correct this one. Unset, the data decides."""
+    tag: str | None = None
+    """A tag that carries this output's results, as from an analyser. Needs `sampled_at_tag` or `lab_delay`."""
+    sampled_at_tag: str | None = None
+    """The tag that carries each result's sampling time."""
+    lab_delay: Duration | None = None
+    """How long before it appears on `tag` a result was sampled."""
+    trigger_tag: str | None = None
+    """A counter or a pulse that marks each new result on `tag`, so that two equal results both count."""
+    valid_when: Formula | None = None
+    """Results sampled or reported while this is false, as in a calibration cycle, are not learned."""
+    reference: str | None = None
+    """A slower output that measures the same quantity. This output's offset from it is tracked and published."""
+    repeatability: float = Field(0.0, ge=0)
+    """The standard deviation of the lab's method: a floor on the noise."""
+    time_tolerance: Duration = 0
+    """How far off a sampling time may be. A sample drawn while the plant moved then counts for less."""
+    baseline: Formula | None = None
+    """The formula or tag in use today. streamid learns what it misses, and is scored against it."""
+    ramp: Duration = 0
+    """Spreads a change that comes from a lab, a retune or a lost input over this time."""
+    max_step: float | None = Field(None, gt=0)
+    """The most that such a change may move the forecast in one tick."""
+    spec: Range | dict[str, Range] | None = None
+    """Specification limits `[low, high]`, or a table of them by grade. Use `-inf` or `inf` for an open side."""
+    max_width: float | None = Field(None, gt=0)
+    """An interval wider than this is `bad`. Unset, it is a multiple of the lab results' range."""
+    overdue_after: Duration | None = None
+    """No result for this long makes the forecast `uncertain`. Unset, it is learned from the lab's rhythm."""
+
+    @model_validator(mode="after")
+    def _tag_has_a_sampling_time(self) -> Self:
+        timings = (self.sampled_at_tag is not None) + (self.lab_delay is not None)
+        if self.tag is not None and timings != 1:
+            raise InputError("`tag` needs either `sampled_at_tag` or `lab_delay`, to tell when a sample was taken")
+        if self.tag is None and (timings or self.trigger_tag):
+            raise InputError("`sampled_at_tag`, `lab_delay` and `trigger_tag` need `tag`")
+        return self
+
+    @property
+    def lab_tags(self) -> list[str]:
+        return [tag for tag in (self.tag, self.sampled_at_tag, self.trigger_tag) if tag is not None]
+
+
+class Exclusion(Section):
+    start: Moment = NEVER
+    """Unset: everything before `end`."""
+    end: Moment = FOREVER
+    """Unset: everything from `start` on."""
+    tags: list[str] | None = None
+    """The inputs or outputs to leave out. Unset: every lab sampled in the period."""
+
+    @model_validator(mode="after")
+    def _is_a_period(self) -> Self:
+        if self.start >= self.end or (self.start, self.end) == (NEVER, FOREVER):
+            raise InputError("a period needs `start`, `end` or both, with `start` first")
+        return self
+
+
+class ModelSpec(Section):
+    inputs: Annotated[list[Tag], Field(min_length=1, max_length=MOST_INPUTS), AfterValidator(_distinct)]
+    """Sensor tags, or names from `[calc]`."""
+    outputs: Annotated[list[TopicLevel], Field(min_length=1, max_length=MOST_OUTPUTS), AfterValidator(_distinct)]
+    """What the lab measures."""
+    every: Duration = Field("10s", validate_default=True)  # type: ignore[assignment]
+    """A forecast is issued at each multiple of this since the epoch."""
+    memory: Duration = Field("1h", validate_default=True)  # type: ignore[assignment]
+    """How far back the inputs can still affect the outputs."""
+    horizon: Duration = 0
+    """Forecast a sample that will be taken this much later."""
+    method: Literal["auto", "projection", "tmodel"] = "auto"
+    """The forecaster."""
+    degree: int | None = Field(None, ge=1, le=6)
+    """The projection's degree. Unset, it grows as the data earns it."""
+    forgetting: float = Field(1.0, gt=0.5, le=1)
+    """The weight that the projection's older labs keep at each new one."""
+    density_weights: bool = False
+    """Weight the projection's labs by the inverse density of the readings."""
+    bandwidth: float | None = Field(None, gt=0)
+    """The T-model's bandwidth, in the inputs' own units. Unset, one is tuned per input."""
+    local_linear: bool = False
+    """The T-model fits a plane to the neighbours in place of their mean."""
+    running: Formula | None = None
+    """While this is false, forecasts are `bad` and nothing is learned."""
+    settle: Duration = 0
+    """How long `running` must have been true."""
+    learn_when: Formula | None = None
+    """Labs sampled while this is false are stored but not learned. Forecasts go on."""
+    exclude: list[Exclusion] = []
+    """Periods to leave out of learning."""
+    suspect: Literal["auto", "manual"] = "auto"
+    """Whether later results can vouch for a wild one, or only `streamid lab accept`."""
+    adapt: Literal["all", "bias"] = "all"
+    """With `"bias"`, labs sampled after `approved_at` move only the bias."""
+    approved_at: Moment | None = None
+    """The date up to which labs shape the approved model."""
+    group: TopicLevel | None = None
+    """`streamid run --group NAME` runs only that group's models."""
+    input: dict[str, InputSpec] = {}
+    """Settings per input, or per tag that a formula reads."""
+    output: dict[str, OutputSpec] = {}
+    """Settings per output."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.every < SECOND // 100:
+            raise InputError('`every` must be at least "10ms"')
+        if (self.adapt == "bias") != (self.approved_at is not None):
+            raise InputError('`adapt = "bias"` and `approved_at` go together')
+        if self.settle and self.running is None:
+            raise InputError("`settle` needs `running`")
+        if self.depth > self.lags + MOST_DELAY_ROWS:
+            raise InputError(f"a `delay`, `horizon` or `settle` is over {MOST_DELAY_ROWS} steps: raise `every`")
+        _require_known("output", self.output, self.outputs, "outputs")
+        for name, output in self.output.items():
+            _require_known(f"output.{name}.inputs", output.inputs or [], self.inputs, "inputs")
+            _require_known(f"output.{name}.related", output.related or [], self.outputs, "outputs")
+            if output.reference is not None:
+                others = [other for other in self.outputs if other != name]
+                _require_known(f"output.{name}.reference", [output.reference], others, "other outputs")
+        for name, settings in self.input.items():
+            if isinstance(settings.gain, dict):
+                _require_known(f"input.{name}.gain", settings.gain, self.outputs, "outputs")
+            elif settings.gain is not None and len(self.outputs) > 1:
+                raise InputError(f"input.{name}.gain: name the output, as in gain.{self.outputs[0]} = [low, high]")
+            if settings.gain is not None and (settings.category or name not in self.inputs):
+                raise InputError(f"input.{name}.gain: only a numeric input has a gain")
+        return self
+
+    def of_input(self, name: str) -> InputSpec:
+        return self.input.get(name) or _PLAIN_INPUT
+
+    def of_output(self, name: str) -> OutputSpec:
+        return self.output.get(name) or _PLAIN_OUTPUT
+
+    @cached_property
+    def step(self) -> int:
+        """The spacing of history: the smallest multiple of `every` that fits `memory` into MOST_LAGS rows."""
+        return self.every * max(1, math.ceil(self.memory / self.every / MOST_LAGS))
+
+    @cached_property
+    def lags(self) -> int:
+        return max(1, self.rows_in(self.memory))
+
+    @cached_property
+    def depth(self) -> int:
+        """The rows of history that one sample or forecast reads."""
+        shift = max([self.horizon, *(settings.delay for settings in self.input.values())])
+        return max(self.lags + self.rows_in(shift), self.rows_in(self.settle) + 1) + 1
+
+    def rows_in(self, duration: int) -> int:
+        return -(-duration // self.step)
+
+    def formulas(self) -> dict[str, str]:
+        """Each condition and baseline that is set, by its key."""
+        found = {"running": self.running, "learn_when": self.learn_when}
+        for name, output in self.output.items():
+            found |= {f"output.{name}.valid_when": output.valid_when, f"output.{name}.baseline": output.baseline}
+        return {key: text for key, text in found.items() if text is not None}
+
+    def names_read(self, calc: dict[str, str]) -> list[str]:
+        """Every tag and calculation that the model reads, each after those that it is calculated from."""
+        in_formulas = [name for text in self.formulas().values() for name in Expression(text).names]
+        return operands_of([*self.inputs, *in_formulas], calc)
+
+    def raw_tags(self, calc: dict[str, str]) -> list[str]:
+        return [name for name in self.names_read(calc) if name not in calc]
+
+
+_PLAIN_INPUT, _PLAIN_OUTPUT = InputSpec(), OutputSpec()
+
+
+def _require_known(place: str, names: list[str] | dict, known: list[str], what: str) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"{place}: {name!r} is not among the model's {what}")
+
+
+class PlantSpec(Section):
+    """Everything that decides what the engine says."""
+
+    timezone: str | None = None
+    """The zone of stamps that have no offset, such as `"Europe/Berlin"`. Unset, they are refused."""
+    clock: Literal["wall", "data"] = "wall"
+    """With `"data"`, time advances with the readings' stamps, for replays and simulations."""
+    keep: Duration = Field("14d", validate_default=True)  # type: ignore[assignment]
+    """How long readings stay on disk, and so how late a lab may be. Labs are kept for good."""
+    tags: list[Tag] = []
+    """Tags that formulas may read, beside the models' inputs. Naming them lets a typing mistake be caught."""
+    calc: dict[str, Formula] = {}
+    """Calculated inputs, as `name = "formula"`."""
+    model: Annotated[dict[TopicLevel, ModelSpec], Field(min_length=1)]
+    """The soft sensors, by name."""
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        operands_of(list(self.calc), self.calc)
+        known = {*self.tags, *self.calc}
+        for model in self.model.values():
+            known |= {*model.inputs, *model.input}
+        formulas = {f"calc.{name}": text for name, text in self.calc.items()}
+        for name, model in self.model.items():
+            if name in ("tags", "status"):
+                raise InputError(f"model.{name}: that name is taken by the {name} topic")
+            formulas |= {f"model.{name}.{key}": text for key, text in model.formulas().items()}
+            read = model.names_read(self.calc)
+            _require_known(f"model.{name}.input", model.input, read, "inputs")
+            for period in model.exclude:
+                _require_known(f"model.{name}.exclude", period.tags or [], read + model.outputs, "inputs or outputs")
+        for place, text in formulas.items():
+            for tag in Expression(text).names:
+                if tag not in known:
+                    raise InputError(f"{place}: unknown name {tag!r}. If it is a sensor tag, add it to `tags`")
+        return self
+
+    @cached_property
+    def zone(self) -> ZoneInfo | None:
+        return None if self.timezone is None else ZoneInfo(self.timezone)
+
+    @cached_property
+    def subscribed_tags(self) -> list[str]:
+        """The tags that the engine takes in. `Readings.tag` is a position in this list."""
+        found = []
+        for model in self.model.values():
+            found += model.raw_tags(self.calc)
+            found += [tag for output in model.output.values() for tag in output.lab_tags]
+        return list(dict.fromkeys(found))
