@@ -82,22 +82,30 @@ class ReadingBuffer:
     """Collects decoded readings into columns. A tag that no model uses costs nothing and is not kept."""
 
     def __init__(self, tags: Iterable[str]) -> None:
-        self.position = {tag: position for position, tag in enumerate(tags)}
-        self._rows: list[tuple[int, int, float, int]] = []
+        self.tags = list(tags)
+        self.position = {tag: position for position, tag in enumerate(self.tags)}
+        self._cells: list[float] = []  # four to a reading: one flat list is the quickest to fill and to slice
         self._labels: dict[float, str] = {}
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._cells) // 4
 
     def add(self, tag: str, time: int, raw: object, kind: int = PLAIN) -> None:
         position = self.position.get(tag)
         if position is not None:
-            self._rows.append((position, time, reading_value(raw, self._labels), kind))
+            self.put(position, time, raw, kind)
+
+    def put(self, position: int, time: int, raw: object, kind: int) -> None:
+        self._cells += (position, time, raw if type(raw) is float else reading_value(raw, self._labels), kind)
 
     def take(self) -> Readings:
-        rows = np.array(self._rows, dtype=[("tag", "i4"), ("time", "i8"), ("value", "f8"), ("kind", "u1")])
-        labels, self._rows, self._labels = self._labels, [], {}
-        return Readings(rows["tag"].copy(), rows["time"].copy(), rows["value"].copy(), rows["kind"].copy(), labels)
+        cells, labels, self._cells, self._labels = self._cells, self._labels, [], {}
+        tag, time, value, kind = (
+            np.fromiter(cells[column::4], dtype, len(cells) // 4)
+            for column, dtype in enumerate(("i4", "i8", "f8", "u1"))
+        )
+        value[~(np.abs(value) < LARGEST_NUMBER) & ~np.isin(value, list(labels))] = math.nan
+        return Readings(tag, time, value, kind, labels)
 
 
 class Lab(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,0 +1,75 @@
+"""Forecasts as JSON, and as a bare number for a PLC."""
+
+import math
+from collections.abc import Iterator
+
+import msgspec
+
+from streamid.engine.records import QUALITIES, Forecasts, Quality
+from streamid.engine.times import iso
+from streamid.formats.message import Message
+from streamid.formats.spec import Publish
+from streamid.formats.topics import fill
+
+__all__ = ["ForecastEncoder", "Message"]
+
+OPC_QUALITY: dict[Quality, int] = {"good": 192, "uncertain": 64, "bad": 0}
+HEARTBEAT_WRAPS_AT = 2**15  # it fits a PLC's signed word
+_encode = msgspec.json.Encoder().encode  # writes NaN as null
+
+
+class ForecastEncoder:
+    def __init__(self, publish: Publish, prefix: str, default_qos: int = 0) -> None:
+        self._publish, self._prefix = publish, prefix
+        self.qos = default_qos if publish.qos is None else publish.qos
+        self._topics: dict[tuple[str, str], str] = {}
+        self._last_bare: dict[str, tuple[int, int]] = {}  # the heartbeat and the quality, by topic
+
+    def topic(self, model: str, output: str) -> str:
+        if (model, output) not in self._topics:
+            self._topics[model, output] = self._fill(self._publish.topic, model, output)
+        return self._topics[model, output]
+
+    def encode(self, forecasts: Forecasts) -> list[Message]:
+        topic, bare_topic = self.topic(forecasts.model, forecasts.output), self._publish.bare_topic
+        if bare_topic is not None:
+            bare_topic = self._fill(bare_topic, forecasts.model, forecasts.output)
+        columns = (forecasts.value, forecasts.lower, forecasts.upper, forecasts.bias, forecasts.off_spec)
+        numbers = zip(*(column.tolist() for column in columns), strict=True)
+        ticks = zip(forecasts.time.tolist(), forecasts.quality.tolist(), forecasts.reasons, numbers, strict=True)
+        messages = []
+        for time, quality, reasons, (value, lower, upper, bias, off_spec) in ticks:
+            stamp = iso(time)
+            forecast = {
+                "time": stamp,
+                "target_time": iso(time + forecasts.horizon) if forecasts.horizon else stamp,
+                "value": value,
+                "lower": lower,
+                "upper": upper,
+                "quality": QUALITIES[quality],
+                "reasons": reasons,
+                "valid_until": iso(time + forecasts.valid_for),
+                "bias": bias,
+                "model_id": forecasts.model_id,
+            }
+            if not math.isnan(off_spec):
+                forecast["off_spec_probability"] = off_spec
+            messages.append(Message(topic, _encode(forecast), self.qos))
+            if bare_topic is not None:
+                messages += self._bare(bare_topic, value, quality)
+        return messages
+
+    def _bare(self, topic: str, value: float, quality: int) -> Iterator[Message]:
+        beat, before = self._last_bare.get(topic, (0, quality))
+        beat = (beat + 1) % HEARTBEAT_WRAPS_AT
+        self._last_bare[topic] = beat, quality
+        word = QUALITIES[quality]
+        flag = word if self._publish.bare_quality == "word" else OPC_QUALITY[word]
+        parts = [(topic, value)] if word != "bad" and math.isfinite(value) else []
+        # A worse quality goes first and a better one last, so that no number is ever seen under a better flag.
+        for name, content in [(f"{topic}/quality", flag), *parts][:: 1 if quality > before else -1]:
+            yield Message(name, str(content).encode(), self.qos)
+        yield Message(f"{topic}/heartbeat", b"%d" % beat, self.qos)
+
+    def _fill(self, template: str, model: str, output: str) -> str:
+        return fill(template, {"prefix": self._prefix, "model": model, "output": output})

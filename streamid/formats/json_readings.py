@@ -1,0 +1,157 @@
+"""Readings from JSON, found by the paths of a layout."""
+
+from typing import Any
+
+from streamid.formats.errors import DEEPEST_NESTING, MOST_TAGS, Malformed, too_deep, too_many_tags
+from streamid.formats.json_text import parse_json
+from streamid.formats.layouts import ABSENT, PLAIN_JSON, Layout, layout_of, recognise
+from streamid.formats.quality import is_good, is_good_status, says_bad
+from streamid.formats.sink import LONE_FIELD, Lookup, Sink, Topic
+
+Record = dict[str, Any]
+
+
+class JsonReader:
+    def __init__(self, sink: Sink, rows_only: bool = False) -> None:
+        """With `rows_only`, a value that nothing names is a mistake, where otherwise the topic would name it."""
+        self.sink, self._rows_only = sink, rows_only
+        self._chosen = layout_of(sink.source)
+        self._good, self._templated = sink.source.good, sink.source.tag is not None
+        self._quality_is_set = sink.source.quality_at is not None
+        self.layout: Layout = self._chosen or PLAIN_JSON  # of the message in hand
+        self._values = 0
+
+    def read(self, topic: Topic, payload: bytes) -> None:
+        document = parse_json(payload)
+        layout = self.layout = self._chosen or recognise(document)
+        self._values = 0
+        if type(document) is dict:
+            rows = layout.rows.pick(document)
+            if rows is ABSENT:
+                self._record(topic, document, {}, alone=True)
+            else:
+                self._records(topic, rows if type(rows) is list else [rows], document)
+        elif type(document) is list:
+            self._records(topic, document, {})
+        elif self._rows_only or layout.format != "json":
+            raise Malformed("shape", "the payload is a lone value, where a JSON object is expected")
+        elif document != "" and (position := self.lone_position(topic, {})) is not None:
+            self.sink.put(position, None, document, topic.text)
+
+    def lone_position(self, topic: Topic, record: Record) -> int | None:
+        """The tag of a value that has no name in the payload."""
+        if self._templated:
+            return self.sink.lookup(record | topic.names)(LONE_FIELD)
+        return None if self._rows_only else self.sink.position(topic.names.get("tag", topic.text))
+
+    def _records(self, topic: Topic, records: list[Any], envelope: Record) -> None:
+        self._count(len(records))
+        for record in records:
+            if type(record) is dict:
+                self._record(topic, record, envelope, alone=False)
+            else:
+                self.sink.problem = Malformed("shape", "an array holds something other than JSON objects")
+
+    def _record(self, topic: Topic, record: Record, envelope: Record, alone: bool) -> None:
+        layout, sink = self.layout, self.sink
+        value, name = layout.value.pick(record), layout.name.pick(record)
+        fields = layout.fields.pick(record) if layout.fields.keys else ABSENT
+        origin: object = topic.text
+        if layout.series.keys:
+            series = layout.series.pick(record, None) or layout.series.pick(envelope, None)
+            origin = topic.text, series, layout.labels.pick(record, None)
+
+        # A gateway leaves out the value that it could not read.
+        if fields is ABSENT and (value is not ABSENT or (name is not ABSENT and layout.format != "json")):
+            topic_names_it = alone and layout is PLAIN_JSON and (self._templated or "tag" in topic.names)
+            position = self.lone_position(topic, record) if name is ABSENT or topic_names_it else None
+            if position is None and name is not ABSENT:
+                position = self._lookup(topic, record, envelope)(str(name))
+            if position is not None:
+                self._cell(position, record, value, layout.time.pick(envelope, None), True, origin)
+            if position is not None or layout.format != "json":
+                return
+        if fields is not ABSENT or layout.headers.pick(record) is ABSENT:
+            self._row(topic, record, record if fields is ABSENT else fields, envelope, origin)
+        errors = layout.errors.pick(record)
+        if type(errors) is dict:
+            stamp = layout.time.pick(record, None)
+            self._fields(dict.fromkeys(errors), "", self._lookup(topic, record, envelope), stamp, False, origin, 1)
+        in_vain = alone and not sink.written and "tag" in topic.names and layout.format == "json"
+        if in_vain and not self._templated and self.lone_position(topic, record) is not None:
+            raise Malformed("shape", 'the object has no "value". Set `value_at` if it goes by another name')
+
+    def _row(self, topic: Topic, record: Record, fields: Any, envelope: Record, origin: object) -> None:
+        layout = self.layout
+        if type(fields) is not dict:
+            if fields is not None:
+                self.sink.problem = Malformed("shape", f"{layout.fields.keys[0]!r} is not a JSON object")
+            return
+        lookup = self._lookup(topic, record, envelope)
+        stamp = layout.time.pick(record, None)
+        if stamp is None:
+            stamp = layout.time.pick(envelope, None)
+        good = is_good_status(layout.status.pick(record, None))
+        if self._quality_is_set:
+            good = good and self._is_good(record)
+        else:
+            good = good and not says_bad(fields.get("Quality", fields.get("quality")))
+        self._fields(fields, "", lookup, stamp, good, origin, 1)
+
+    def _fields(
+        self, fields: Record, path: str, lookup: Lookup, stamp: object, good: bool, origin: object, depth: int
+    ) -> None:
+        """Nested names are joined with dots."""
+        if depth > DEEPEST_NESTING:
+            raise too_deep()
+        self._count(len(fields))
+        layout, put = self.layout, self.sink.put
+        for key, raw in fields.items():
+            if type(raw) is list:
+                raw = {str(index): item for index, item in enumerate(raw[: MOST_TAGS + 1])}
+            if type(raw) is not dict:
+                if (position := lookup(path + key)) is not None:
+                    put(position, stamp, raw if good else None, origin)
+            elif (value := layout.value.pick(raw)) is not ABSENT or self._is_empty_cell(raw):
+                if (position := lookup(path + key)) is not None:
+                    self._cell(position, raw, value, stamp, good, origin)
+            else:
+                self._fields(raw, f"{path}{key}.", lookup, stamp, good, origin, depth + 1)
+
+    def _is_empty_cell(self, cell: Record) -> bool:
+        """An OPC UA DataValue leaves out a value that is null."""
+        layout = self.layout
+        if layout.status.pick(cell) is not ABSENT:
+            return True
+        return layout.format == "opcua" and (not cell or "UaType" in cell or layout.time.pick(cell) is not ABSENT)
+
+    def _cell(self, position: int, cell: Record, value: Any, stamp: object, good: bool, origin: object) -> None:
+        """One value, whose own stamp and flags count before those of what holds it."""
+        layout = self.layout
+        if type(value) is dict:  # wrapped with its type, as in {"Type": 11, "Body": 900}
+            value = layout.value.pick(value)
+        status = layout.status.pick(cell, None)
+        if value is ABSENT or not (good and self._is_good(cell) and (status is None or is_good_status(status))):
+            value = None
+        own = layout.time.pick(cell, None)
+        self.sink.put(position, stamp if own is None else own, value, origin)
+
+    def _is_good(self, record: Record) -> bool:
+        flag = self.layout.quality.pick(record, None)
+        return flag is None or (flag is True and self._good is None) or is_good(flag, self._good)
+
+    def _lookup(self, topic: Topic, record: Record, envelope: Record) -> Lookup:
+        layout = self.layout
+        if not self._templated:
+            plain = layout.format == "json" and "tag" in topic.names
+            return self.sink.lookup({}, f"{topic.names['tag']}.") if plain else self.sink.position
+        labels = layout.labels.pick(record)
+        context = envelope | record | (labels if type(labels) is dict else {}) | topic.names
+        if layout.format == "telegraf":
+            context["measurement"] = record.get("name")
+        return self.sink.lookup(context)
+
+    def _count(self, values: int) -> None:
+        self._values += values
+        if self._values > MOST_TAGS:
+            raise too_many_tags()

@@ -1,0 +1,184 @@
+"""Lab messages and their receipts."""
+
+import difflib
+import re
+from datetime import tzinfo
+from typing import Any
+
+import msgspec
+
+from streamid.engine.records import LARGEST_NUMBER, Lab, Receipt
+from streamid.engine.times import MINUTE, iso, parse_time
+from streamid.errors import InputError
+from streamid.formats.errors import LARGEST_LAB
+from streamid.formats.json_text import parse_json
+
+LONGEST_SAMPLE_ID = 200
+MOST_RESULTS = 200  # in one message
+_TIMES = ("sampled_at", "sampled_from", "reported_at")
+_KEYS = ("sample_id", *_TIMES, "values", "revision", "retract", "accept")
+_RESULT = re.compile(r"\s*+([<>]?)=?\s*+([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)\s*")
+
+
+def decode_lab(
+    model: str, outputs: list[str], payload: bytes, zone: tzinfo | None, arrival: int
+) -> tuple[list[Lab], list[Receipt]]:
+    """A Lab for each result that can be used, and a `rejected` receipt for each other. Never raises."""
+    if not payload:
+        return [], []  # this is how a retained message is cleared
+    sample_id, named = None, []
+    try:
+        message = _message(payload)
+        named = [name for name in outputs if isinstance(message.get("values"), dict) and name in message["values"]]
+        sample_id = _sample_id(message.get("sample_id"))
+        sample = _sample(model, sample_id, message, zone, arrival)
+        values = _values(message, sample, outputs)
+    except InputError as error:
+        unnamed: list[str | None] = [None]
+        return [], [Receipt(model, output, sample_id, "rejected", str(error)) for output in named or unnamed]
+    labs, receipts = [], []
+    for output, raw in values.items():
+        try:
+            if output not in outputs:
+                raise InputError(f"{model} has no output {output[:100]!r}. It has {', '.join(outputs)}")
+            result = _result_if_any(raw) if sample.retract or sample.accept else _result(raw)
+            labs.append(msgspec.structs.replace(sample, output=output, **result))
+        except InputError as error:
+            refusal = Receipt(model, output[:100], sample_id, "rejected", str(error), sample.sampled_at)
+            receipts.append(msgspec.structs.replace(refusal, revision=sample.revision))
+    return labs, receipts
+
+
+def _message(payload: bytes) -> dict[str, Any]:
+    if len(payload) > LARGEST_LAB:
+        raise InputError(f"a lab message is limited to {LARGEST_LAB:,} bytes")
+    message = parse_json(payload)
+    if not isinstance(message, dict):
+        raise InputError('a lab message is one JSON object, with "sampled_at" and "values"')
+    return message
+
+
+def _sample_id(raw: object) -> str | None:
+    if type(raw) is float and raw.is_integer() and abs(raw) < 2**53:
+        raw = int(raw)  # a spreadsheet's 17.0 is sample 17
+    if raw is not None and type(raw) not in (str, int, float):
+        raise InputError("sample_id must be text or a number")
+    text = "" if raw is None else str(raw).strip()
+    if len(text) > LONGEST_SAMPLE_ID:
+        raise InputError(f"sample_id is limited to {LONGEST_SAMPLE_ID} characters")
+    if "\ufffd" in text:  # two different ids could come out the same
+        raise InputError("sample_id is not UTF-8 text")
+    return text or None
+
+
+def _sample(model: str, sample_id: str | None, message: dict[str, Any], zone: tzinfo | None, arrival: int) -> Lab:
+    """What the message says of all of its outputs."""
+    for key in message.keys() - _KEYS:
+        # Other keys are the sender's own business, but a misspelt "retract" must not pass for a result.
+        close = difflib.get_close_matches(key[:100].lower(), _KEYS, n=1, cutoff=0.87)
+        if close and close[0] not in message:
+            raise InputError(f"unknown key {key[:100]!r}. Did you mean {close[0]!r}?")
+    retract, accept = (_switch(message, key) for key in ("retract", "accept"))
+    if retract and accept:
+        raise InputError("a message cannot both retract and accept")
+    reported_at = _time(message, "reported_at", zone, arrival)
+    sampled_at = _time(message, "sampled_at", zone, arrival if reported_at is None else reported_at)
+    sampled_from = _time(message, "sampled_from", zone, arrival if sampled_at is None else sampled_at)
+    if sampled_at is None:
+        if not (retract or accept):
+            raise InputError("sampled_at is missing: when was the sample taken?")
+        if sample_id is None:
+            raise InputError("sample_id or sampled_at must say which result is meant")
+    elif reported_at is not None and reported_at < sampled_at:
+        raise InputError(f"reported_at ({iso(reported_at)}) is before sampled_at ({iso(sampled_at)})")
+    elif sampled_from is not None and sampled_from > sampled_at:
+        raise InputError(f"sampled_from ({iso(sampled_from)}) is after sampled_at ({iso(sampled_at)})")
+    revision = _revision(message.get("revision"))
+    return Lab(model, "", sample_id, sampled_at, None, "", sampled_from, reported_at, revision, retract, accept)
+
+
+def _switch(message: dict[str, Any], key: str) -> bool:
+    raw = message.get(key)
+    if raw is not None and type(raw) is not bool:
+        raise InputError(f"{key} must be true or false")
+    return bool(raw)
+
+
+def _time(message: dict[str, Any], key: str, zone: tzinfo | None, no_later_than: int) -> int | None:
+    """In the hour that a clock change repeats, the later reading is taken only if it has already come."""
+    stamp = message.get(key)
+    if stamp is None or stamp == "":
+        return None
+    if isinstance(stamp, str) and re.fullmatch(r"\s*\d{4}-?\d\d-?\d\d\s*", stamp):
+        raise InputError(f"{key}: {stamp.strip()!r} is a date with no time of day")
+    try:
+        return parse_time(stamp, zone, no_later_than - 29 * MINUTE)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def _revision(raw: object) -> int:
+    if raw is None:
+        return 0
+    text = str(raw).removesuffix(".0") if type(raw) in (str, int, float) else ""
+    if not (text.isdecimal() and len(text) <= 18):
+        raise InputError("revision must be a whole number, 0 or more")
+    return int(text)
+
+
+def _values(message: dict[str, Any], sample: Lab, outputs: list[str]) -> dict[str, Any]:
+    values = message.get("values")
+    if sample.retract or sample.accept:
+        values = values or message.get("outputs", message.get("output"))
+        if isinstance(values, str):
+            values = [values]
+        if values in (None, {}, []):
+            return dict.fromkeys(outputs)
+        if isinstance(values, list) and all(isinstance(name, str) for name in values):
+            values = dict.fromkeys(values)
+    if not isinstance(values, dict) or not values:
+        raise InputError(f'values must hold a result per output, as in {{"{outputs[0]}": 12.3}}')
+    if len(values) > MOST_RESULTS:
+        raise InputError(f"a lab message is limited to {MOST_RESULTS} results")
+    return values
+
+
+def _result(raw: object) -> dict[str, Any]:
+    if raw is None:
+        raise InputError("the result is null or not a number")
+    found = _RESULT.fullmatch(str(raw)) if type(raw) in (str, int, float) else None
+    if found is None or not abs(value := float(found[2])) < LARGEST_NUMBER:
+        shown = repr(raw)[:40] if isinstance(raw, str | int | float) else "an array or object"
+        raise InputError(f'{shown} is not a number such as 12.3, or a limit such as "<0.05"')
+    return {"value": value, "qualifier": found[1]}
+
+
+def _result_if_any(raw: object) -> dict[str, Any]:
+    try:
+        return _result(raw)
+    except InputError:
+        return {}
+
+
+def encode_lab(labs: list[Lab]) -> bytes:
+    """One message for results of the same sample."""
+    first = labs[0]
+    message: dict[str, Any] = {} if first.sample_id is None else {"sample_id": first.sample_id}
+    message |= {key: iso(time) for key in _TIMES if (time := getattr(first, key)) is not None}
+    message["values"] = {lab.output: f"{lab.qualifier}{lab.value}" if lab.qualifier else lab.value for lab in labs}
+    message |= {key: value for key in ("revision", "retract", "accept") if (value := getattr(first, key))}
+    return msgspec.json.encode(message, enc_hook=float)
+
+
+def encode_receipt(receipt: Receipt) -> bytes:
+    sampled_at = None if receipt.sampled_at is None else iso(receipt.sampled_at)
+    return msgspec.json.encode(msgspec.structs.asdict(receipt) | {"sampled_at": sampled_at}, enc_hook=float)
+
+
+def decode_receipt(payload: bytes) -> Receipt | None:
+    try:
+        fields = _message(payload)
+        stamp = fields.get("sampled_at")
+        return msgspec.convert(fields | {"sampled_at": None if stamp is None else parse_time(stamp, None)}, Receipt)
+    except ValueError:
+        return None

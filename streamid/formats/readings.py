@@ -1,0 +1,96 @@
+"""MQTT messages to readings: each topic goes to the readers of the sources that it matches."""
+
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Protocol
+
+from streamid.engine.records import ReadingBuffer
+from streamid.formats.errors import LARGEST_PAYLOAD, Malformed
+from streamid.formats.influx import InfluxReader
+from streamid.formats.json_readings import JsonReader
+from streamid.formats.message import Message
+from streamid.formats.sink import Sink, Topic
+from streamid.formats.spec import Source
+from streamid.formats.topics import Pattern, disjoint
+
+if TYPE_CHECKING:
+    from streamid.formats.sparkplug import SparkplugReader
+
+MOST_ROUTES = 100_000
+
+
+class Reader(Protocol):
+    sink: Sink
+
+    def read(self, topic: Topic, payload: bytes) -> None: ...
+
+
+Route = list[tuple[Reader, Topic]]
+
+
+class ReadingDecoder:
+    def __init__(
+        self, sources: list[Source], prefix: str, zone: tzinfo | None, buffer: ReadingBuffer, replay: bool = False
+    ) -> None:
+        """With `replay`, the rows on `{prefix}/tags` are read beside the sources."""
+        self._buffer, self._zone = buffer, zone
+        self._requests: dict[str, Message] = {}
+        self._sparkplug: list[SparkplugReader] = []
+        self._readers: list[tuple[Pattern, Reader]] = []
+        if replay or not sources:
+            rows = Source(topic=f"{prefix}/tags")
+            self._readers.append((Pattern(rows.topic), JsonReader(Sink(rows, buffer, zone), rows_only=True)))
+        self._readers += map(self._reader, sources or [Source(topic=f"{prefix}/tags/{{tag}}")])
+        self.filters = disjoint(pattern.filter for pattern, _ in self._readers)
+        self._routes: dict[bytes, Route] = {}  # only of topics that have carried a tag in use
+
+    def decode(self, topic: bytes, payload: bytes, retained: bool, arrival: int) -> None:
+        """Adds the message's readings to the buffer. Raises Malformed, after keeping whatever was good."""
+        route = self._routes.get(topic) or self._route(topic)
+        if not route or not payload:
+            return
+        if len(payload) > LARGEST_PAYLOAD:
+            raise Malformed("too_large", f"a payload is limited to {LARGEST_PAYLOAD:,} bytes")
+        taken: set[int] = set()
+        problems = []
+        for reader, parsed in route:
+            sink = reader.sink
+            sink.begin(retained, arrival, taken)
+            try:
+                reader.read(parsed, payload)
+            except Malformed as problem:
+                sink.problem = problem
+            taken |= sink.written
+            if sink.problem is not None:
+                problems.append((sink.problem, bool(sink.written)))
+        if taken and len(self._routes) < MOST_ROUTES:
+            self._routes[topic] = route
+        for error, partly_read in problems:
+            # Where sources overlap, it is no fault that one of them cannot read what is meant for another.
+            if partly_read or not taken:
+                raise error
+
+    def take_requests(self) -> list[Message]:
+        """The rebirth requests that are due."""
+        requests = list(self._requests.values())
+        self._requests.clear()
+        return requests
+
+    def reconnected(self) -> None:
+        """Messages may have been missed. This may add readings and requests."""
+        for reader in self._sparkplug:
+            reader.reconnected()
+
+    def _reader(self, source: Source) -> tuple[Pattern, Reader]:
+        sink = Sink(source, self._buffer, self._zone)
+        if source.format != "sparkplug":
+            return Pattern(source.topic), InfluxReader(sink) if source.format == "influx" else JsonReader(sink)
+        from streamid.formats.sparkplug import SparkplugReader  # protobuf loads only where it is needed
+
+        reader = SparkplugReader(sink, self._requests)
+        self._sparkplug.append(reader)
+        return Pattern(reader.filter), reader
+
+    def _route(self, topic: bytes) -> Route:
+        text = topic.decode(errors="replace")
+        matches = ((reader, pattern.match(text)) for pattern, reader in self._readers)
+        return [(reader, Topic(text, names)) for reader, names in matches if names is not None]

@@ -1,0 +1,111 @@
+"""What every format does with a value once it has found it: name it, stamp it and put it in the buffer."""
+
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from typing import NamedTuple
+
+from streamid.engine.records import PLAIN, UNKNOWN_AGE, ReadingBuffer
+from streamid.engine.times import MINUTE, NEVER, parse_time
+from streamid.errors import InputError
+from streamid.formats.errors import Malformed
+from streamid.formats.spec import Source
+from streamid.formats.topics import PLACEHOLDER
+
+Lookup = Callable[[str], int | None]  # a field's position in the buffer, if a model uses it
+LONE_FIELD = "value"
+_LIVE = 10 * MINUTE
+
+
+class Topic(NamedTuple):
+    text: str
+    names: dict[str, str]  # what it has in place of the pattern's names
+
+
+class Sink:
+    """One source's way into the buffer."""
+
+    def __init__(self, source: Source, buffer: ReadingBuffer, zone: tzinfo | None) -> None:
+        self.source, self.buffer, self._zone = source, buffer, zone
+        self._rename = dict(source.rename)
+        self.position: Lookup = self._renamed if self._rename else buffer.position.get
+        self._template = PLACEHOLDER.split(source.tag) if source.tag else None  # text and names in turn
+        self._ignore_stamps = source.ignore_stamps
+        self._stamp: object = None
+        self._time = NEVER
+        self._sole_origin: dict[int, object] = {}
+        self._switches: dict[int, tuple[object, int, int]] = {}  # origin, when it took over, contested until
+        self.begin(False, 0)
+
+    def begin(self, retained: bool, arrival: int, taken: set[int] | None = None) -> None:
+        """Starts a message. `taken` holds the tags that other sources have read from it already."""
+        self.retained, self.arrival, self._taken = retained, arrival, taken
+        self.written: set[int] = set()
+        self.problem: Malformed | None = None
+
+    def lookup(self, context: Mapping[str, object], prefix: str = "") -> Lookup:
+        """Names fields by the source's `tag`, filled from `context`; without one, by `prefix` and the field."""
+        position = self.position
+        if self._template is None:
+            return (lambda field: position(prefix + field)) if prefix else position
+        pieces = [""]
+        for index, part in enumerate(self._template):
+            if index % 2 and part == "field":
+                pieces.append("")
+            elif index % 2 and part not in context:
+                self.problem = Malformed("shape", f"`tag` names {{{part}}}, which this message does not have")
+                return lambda field: None
+            else:
+                pieces[-1] += str(context[part]) if index % 2 else part
+        if len(pieces) == 1:
+            return lambda field: position(pieces[0]) if field == LONE_FIELD else None
+        return lambda field: position(field.join(pieces))
+
+    def put(self, position: int, stamp: object, raw: object, origin: object) -> None:
+        """`stamp` and `raw` are as the payload has them: None is no stamp, and a bad value."""
+        if self._sole_origin.get(position) != origin and self._is_contested(position, origin):
+            raw = None
+        if stamp is None or self._ignore_stamps or (raw is None and not stamp):
+            self.write(position, self.arrival, raw, UNKNOWN_AGE if self.retained else PLAIN)
+        elif (stamp == self._stamp and type(stamp) is type(self._stamp)) or self._read_stamp(stamp):
+            self.write(position, self._time, raw, PLAIN)
+        elif raw is None:
+            self.write(position, self.arrival, None, PLAIN)
+
+    def write(self, position: int, time: int, raw: object, kind: int) -> None:
+        self.written.add(position)
+        if not self._taken or position not in self._taken:
+            self.buffer.put(position, time, raw, kind)
+
+    def report_clash(self, position: int, one: object, other: object, template: str) -> None:
+        tag = self.buffer.tags[position]
+        cause = (
+            f"{tag!r} comes from both {one!s:.200} and {other!s:.200}. Narrow the source's `topic`, or set {template}"
+        )
+        self.problem = Malformed("ambiguous", cause)
+
+    def _renamed(self, name: str) -> int | None:
+        return self.buffer.position.get(self._rename.get(name, name))
+
+    def _read_stamp(self, stamp: object) -> bool:
+        try:
+            time = parse_time(stamp, self._zone, self.arrival)
+            if self._zone is not None and abs(time - self.arrival) > _LIVE and self._time != NEVER:
+                # Arrival cannot place old data in the hour that a clock change repeats, but order can.
+                time = parse_time(stamp, self._zone, self._time + 25 * MINUTE)
+        except InputError as error:
+            self.problem = Malformed("time", str(error))
+            return False
+        self._stamp, self._time = stamp, time
+        return True
+
+    def _is_contested(self, position: int, origin: object) -> bool:
+        """Whether two devices take turns to write one tag. A single handover is no fault."""
+        last, switched, until = self._switches.get(position, (origin, NEVER, NEVER))
+        if origin != last and self._template is None:
+            if self.arrival - switched < _LIVE:
+                until = self.arrival + _LIVE
+                self.report_clash(position, last, origin, "`tag` to tell them apart")
+            switched = self.arrival
+        self._switches[position] = origin, switched, until
+        self._sole_origin[position] = origin if self.arrival >= until else None
+        return self.arrival < until
