@@ -43,7 +43,7 @@ def label_code(label: str) -> float:
 
 def reading_value(raw: object, labels: dict[float, str]) -> float:
     """A number, NaN for a bad value, or the code of a text value, which is entered in `labels`."""
-    if isinstance(raw, int | float):
+    if isinstance(raw, (int, float)):
         return float(raw) if abs(raw) < LARGEST_NUMBER else math.nan
     if not isinstance(raw, str):
         return math.nan
@@ -84,11 +84,11 @@ class ReadingBuffer:
     def __init__(self, tags: Iterable[str]) -> None:
         self.tags = list(tags)
         self.position = {tag: position for position, tag in enumerate(self.tags)}
-        self._cells: list[float] = []  # four to a reading: one flat list is the quickest to fill and to slice
+        self.cells: list[float] = []  # position, time, value and kind in turn: the quickest to fill and to slice
         self._labels: dict[float, str] = {}
 
     def __len__(self) -> int:
-        return len(self._cells) // 4
+        return len(self.cells) // 4
 
     def add(self, tag: str, time: int, raw: object, kind: int = PLAIN) -> None:
         position = self.position.get(tag)
@@ -96,10 +96,10 @@ class ReadingBuffer:
             self.put(position, time, raw, kind)
 
     def put(self, position: int, time: int, raw: object, kind: int) -> None:
-        self._cells += (position, time, raw if type(raw) is float else reading_value(raw, self._labels), kind)
+        self.cells += (position, time, raw if type(raw) is float else reading_value(raw, self._labels), kind)
 
     def take(self) -> Readings:
-        cells, labels, self._cells, self._labels = self._cells, self._labels, [], {}
+        cells, labels, self.cells, self._labels = self.cells, self._labels, [], {}
         tag, time, value, kind = (
             np.fromiter(cells[column::4], dtype, len(cells) // 4)
             for column, dtype in enumerate(("i4", "i8", "f8", "u1"))

@@ -9,11 +9,11 @@ MINUTE = 60 * SECOND
 NEVER = -(2**61)  # before every stamp, with room to subtract from it
 FOREVER = 2**61
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 
 
 def micros(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MICROSECOND
+    since = moment - _EPOCH
+    return (since.days * 86_400 + since.seconds) * SECOND + since.microseconds
 
 
 def as_datetime(time: int) -> datetime:
@@ -26,13 +26,13 @@ def iso(time: int) -> str:
 
 def from_epoch(number: float) -> int:
     """An epoch number in s, ms, µs or ns. Its size tells the unit, for any date from 1973 to 5138."""
-    if not 0 <= number < 1e20:
-        raise InputError(f"{number} is not a time")
-    if number < 1e11:
-        return round(number * SECOND)
-    if number < 1e14:
-        return round(number * 1000)
-    return round(number) if number < 1e17 else int(number) // 1000
+    if not 0 <= number < 10**20:
+        raise InputError(f"{number!s:.40} is not a time")
+    if number < 10**14:
+        time = number * (SECOND if number < 10**11 else 1000)
+    else:
+        time = number if number < 10**17 else int(number) // 1000
+    return time if type(time) is int else round(time)
 
 
 def parse_time(stamp: object, zone: tzinfo | None, near: int | None = None) -> int:
@@ -40,20 +40,20 @@ def parse_time(stamp: object, zone: tzinfo | None, near: int | None = None) -> i
 
     In the hour that a clock change repeats, the reading closer to `near` (the arrival, or the stamp before) is taken.
     """
-    if isinstance(stamp, int | float) and not isinstance(stamp, bool):
+    if type(stamp) is int or isinstance(stamp, float):
         return from_epoch(stamp)
     if not isinstance(stamp, str):
         raise InputError(f"{stamp!r:.40} is not a time")
     text = stamp.strip()
     try:
-        if text.replace(".", "", 1).isdecimal():
+        if "-" not in text and text.replace(".", "", 1).isdecimal():
             return from_epoch(float(text) if "." in text else int(text))
         moment = datetime.fromisoformat(text)
         if not 1900 <= moment.year <= 5000:
             raise ValueError
     except ValueError:
         raise InputError(f"{stamp!r:.40} is not an ISO 8601 time or an epoch number") from None
-    return localise(moment, zone, near)
+    return localise(moment, zone, near) if moment.tzinfo is None else micros(moment)
 
 
 def localise(moment: datetime, zone: tzinfo | None, near: int | None = None) -> int:

@@ -44,6 +44,16 @@ class JsonReader:
             return self.sink.lookup(record | topic.names)(LONE_FIELD)
         return None if self._rows_only else self.sink.position(topic.names.get("tag", topic.text))
 
+    def settled_position(self, topic: Topic) -> int | None:
+        """The tag of every plain value on this topic, if the topic alone tells it and no other writes it."""
+        sink = self.sink
+        if self._chosen is not None or self._good is not None or len(sink.written) != 1:
+            return None
+        if not (sink.names_by_topic(topic) if self._templated else "tag" in topic.names):
+            return None
+        position = self.lone_position(topic, {})
+        return position if position in sink.written and sink.is_sole_origin(position, topic.text) else None
+
     def _records(self, topic: Topic, records: list[Any], envelope: Record) -> None:
         self._count(len(records))
         for record in records:
@@ -128,13 +138,14 @@ class JsonReader:
     def _cell(self, position: int, cell: Record, value: Any, stamp: object, good: bool, origin: object) -> None:
         """One value, whose own stamp and flags count before those of what holds it."""
         layout = self.layout
-        if type(value) is dict:  # wrapped with its type, as in {"Type": 11, "Body": 900}
-            value = layout.value.pick(value)
-        status = layout.status.pick(cell, None)
-        if value is ABSENT or not (good and self._is_good(cell) and (status is None or is_good_status(status))):
-            value = None
-        own = layout.time.pick(cell, None)
-        self.sink.put(position, stamp if own is None else own, value, origin)
+        while True:
+            status, own = layout.status.pick(cell, None), layout.time.pick(cell, None)
+            good = good and self._is_good(cell) and (status is None or is_good_status(status))
+            stamp = stamp if own is None else own
+            if type(value) is not dict:
+                break
+            cell, value = value, layout.value.pick(value)  # wrapped again, as in {"Type": 11, "Body": 900}
+        self.sink.put(position, stamp, value if good and value is not ABSENT else None, origin)
 
     def _is_good(self, record: Record) -> bool:
         flag = self.layout.quality.pick(record, None)

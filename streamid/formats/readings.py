@@ -7,6 +7,7 @@ from streamid.engine.records import ReadingBuffer
 from streamid.formats.errors import LARGEST_PAYLOAD, Malformed
 from streamid.formats.influx import InfluxReader
 from streamid.formats.json_readings import JsonReader
+from streamid.formats.lone_values import LoneValues
 from streamid.formats.message import Message
 from streamid.formats.sink import Sink, Topic
 from streamid.formats.spec import Source
@@ -42,6 +43,7 @@ class ReadingDecoder:
         self._readers += map(self._reader, sources or [Source(topic=f"{prefix}/tags/{{tag}}")])
         self.filters = disjoint(pattern.filter for pattern, _ in self._readers)
         self._routes: dict[bytes, Route] = {}  # only of topics that have carried a tag in use
+        self._lone = LoneValues(buffer)
 
     def decode(self, topic: bytes, payload: bytes, retained: bool, arrival: int) -> None:
         """Adds the message's readings to the buffer. Raises Malformed, after keeping whatever was good."""
@@ -62,12 +64,25 @@ class ReadingDecoder:
             taken |= sink.written
             if sink.problem is not None:
                 problems.append((sink.problem, bool(sink.written)))
-        if taken and len(self._routes) < MOST_ROUTES:
-            self._routes[topic] = route
+        if taken:
+            self._remember(topic, route, taken)
         for error, partly_read in problems:
             # Where sources overlap, it is no fault that one of them cannot read what is meant for another.
             if partly_read or not taken:
                 raise error
+
+    def decode_all(self, topics: list[bytes], payloads: list[bytes], arrival: int) -> list[tuple[bytes, Malformed]]:
+        """Decodes messages that were not retained, faster than one by one. Returns what `decode` would raise."""
+        problems = []
+
+        def decode_one(topic: bytes, payload: bytes) -> None:
+            try:
+                self.decode(topic, payload, False, arrival)
+            except Malformed as problem:
+                problems.append((topic, problem.with_traceback(None)))
+
+        self._lone.read(topics, payloads, arrival, decode_one)
+        return problems
 
     def take_requests(self) -> list[Message]:
         """The rebirth requests that are due."""
@@ -89,6 +104,14 @@ class ReadingDecoder:
         reader = SparkplugReader(sink, self._requests)
         self._sparkplug.append(reader)
         return Pattern(reader.filter), reader
+
+    def _remember(self, topic: bytes, route: Route, written: set[int]) -> None:
+        if len(self._routes) < MOST_ROUTES:
+            self._routes[topic] = route
+        self._lone.forget(written)
+        (reader, parsed), *others = route
+        if not others and type(reader) is JsonReader and (position := reader.settled_position(parsed)) is not None:
+            self._lone.remember(topic, position, reader.sink)
 
     def _route(self, topic: bytes) -> Route:
         text = topic.decode(errors="replace")

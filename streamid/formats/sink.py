@@ -30,7 +30,6 @@ class Sink:
         self.position: Lookup = self._renamed if self._rename else buffer.position.get
         self._template = PLACEHOLDER.split(source.tag) if source.tag else None  # text and names in turn
         self._ignore_stamps = source.ignore_stamps
-        self._stamp: object = None
         self._time = NEVER
         self._sole_origin: dict[int, object] = {}
         self._switches: dict[int, tuple[object, int, int]] = {}  # origin, when it took over, contested until
@@ -39,6 +38,7 @@ class Sink:
     def begin(self, retained: bool, arrival: int, taken: set[int] | None = None) -> None:
         """Starts a message. `taken` holds the tags that other sources have read from it already."""
         self.retained, self.arrival, self._taken = retained, arrival, taken
+        self._stamp: object = None  # the last one read, which `_time` stands for
         self.written: set[int] = set()
         self.problem: Malformed | None = None
 
@@ -66,10 +66,32 @@ class Sink:
             raw = None
         if stamp is None or self._ignore_stamps or (raw is None and not stamp):
             self.write(position, self.arrival, raw, UNKNOWN_AGE if self.retained else PLAIN)
-        elif (stamp == self._stamp and type(stamp) is type(self._stamp)) or self._read_stamp(stamp):
+        elif stamp == self._stamp or self.time_of(stamp, self.arrival, raw is not None) is not None:
             self.write(position, self._time, raw, PLAIN)
-        elif raw is None:
+        elif raw is None:  # a value that was never read has a stamp to match, such as the year 1
             self.write(position, self.arrival, None, PLAIN)
+
+    def time_of(self, stamp: object, arrival: int, complain: bool = True) -> int | None:
+        """None for a stamp that cannot be read."""
+        if self._ignore_stamps:
+            return arrival
+        try:
+            time = parse_time(stamp, self._zone, arrival)
+            if self._zone is not None and abs(time - arrival) > _LIVE and self._time != NEVER:
+                # Arrival cannot place old data in the hour that a clock change repeats, but order can.
+                time = parse_time(stamp, self._zone, self._time + 25 * MINUTE)
+        except InputError as error:
+            if complain:
+                self.problem = Malformed("time", str(error))
+            return None
+        self._stamp, self._time = stamp, time
+        return time
+
+    def names_by_topic(self, topic: Topic) -> bool:
+        return self._template is not None and all(name in topic.names for name in self._template[1::2])
+
+    def is_sole_origin(self, position: int, origin: object) -> bool:
+        return self._sole_origin.get(position) == origin
 
     def write(self, position: int, time: int, raw: object, kind: int) -> None:
         self.written.add(position)
@@ -85,18 +107,6 @@ class Sink:
 
     def _renamed(self, name: str) -> int | None:
         return self.buffer.position.get(self._rename.get(name, name))
-
-    def _read_stamp(self, stamp: object) -> bool:
-        try:
-            time = parse_time(stamp, self._zone, self.arrival)
-            if self._zone is not None and abs(time - self.arrival) > _LIVE and self._time != NEVER:
-                # Arrival cannot place old data in the hour that a clock change repeats, but order can.
-                time = parse_time(stamp, self._zone, self._time + 25 * MINUTE)
-        except InputError as error:
-            self.problem = Malformed("time", str(error))
-            return False
-        self._stamp, self._time = stamp, time
-        return True
 
     def _is_contested(self, position: int, origin: object) -> bool:
         """Whether two devices take turns to write one tag. A single handover is no fault."""
