@@ -1,6 +1,7 @@
 """Readings from InfluxDB line protocol: `mill,id=1 sep=900,n=3i 1798876800000000000`."""
 
 import re
+from collections.abc import Iterator
 
 from streamid.formats.errors import MOST_TAGS, Malformed, too_many_tags
 from streamid.formats.quality import is_good, says_bad
@@ -24,10 +25,7 @@ class InfluxReader:
 
     def read(self, topic: Topic, payload: bytes) -> None:
         values = 0
-        for number, line in enumerate(payload.decode("utf-8-sig", errors="replace").split("\n"), 1):
-            line = line.strip("\0 \t\r")
-            if not line or line[0] == "#":
-                continue
+        for number, line in _lines(payload):
             parts = _LINE.fullmatch(line)
             fields = _FIELD.findall(parts[2]) if parts else []
             values += len(fields) or 1
@@ -55,6 +53,18 @@ class InfluxReader:
         for field, text in fields.items():
             if (position := lookup(field)) is not None:
                 sink.put(position, stamp, _value(text) if good else None, origin)
+
+
+def _lines(payload: bytes) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(payload.decode(errors="replace").split("\n"), 1):
+        line = line.strip("\ufeff\0 \t\r")
+        if line and line[0] != "#":
+            yield number, line
+
+
+def series_in(payload: bytes) -> list[str]:
+    """The measurement and tags of each line that is line protocol."""
+    return [parts[1] for _, line in _lines(payload) if (parts := _LINE.fullmatch(line))]
 
 
 def series_labels(series: str) -> dict[str, str]:
