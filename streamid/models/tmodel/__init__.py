@@ -1,0 +1,1 @@
+"""T-models: kernel forecasts of outputs that depend on the inputs and on each other. Numbers cite the paper."""

@@ -1,0 +1,258 @@
+"""The compiled loops of the T-model.
+
+A `table` holds one channel, a column per sample: a row per input, then the output, then a weight (the sample's
+trust). `reach` is 1 / bandwidth per input. Loops count in unsigned integers, which lets the compiler vectorise them.
+"""
+
+import numpy as np
+from numba import njit, uint64
+from numpy.typing import NDArray
+
+from streamid.models.contract import Floats
+
+Ints = NDArray[np.int64]
+
+FLAGS = {"contract", "reassoc", "nsz", "nnan"}  # callers let no NaN in
+WIDENING = 1.5  # a query with no neighbour gets a kernel this many times as wide as the way to the nearest
+PULL = 1e-4  # weight of the overall mean in a leave-one-out forecast, which keeps it defined without neighbours
+
+
+@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+def _weigh(table: Floats, first: int, last: int, query: Floats, reach: Floats, w: Floats) -> tuple[float, float]:
+    """w = trust · Π Φ((query − u) / c) over a run of samples. Returns Σ w·x and Σ w."""
+    inputs, start, stop = len(reach), uint64(first), uint64(last)
+    for i in range(start, stop):
+        w[i] = table[inputs + 1, i]
+    for k in range(inputs):
+        at, scale = query[k], reach[k]
+        if scale > 0.0:
+            for i in range(start, stop):
+                w[i] *= max(1.0 - abs(table[k, i] - at) * scale, 0.0)
+    numerator = denominator = 0.0
+    for i in range(start, stop):
+        numerator += w[i] * table[inputs, i]
+        denominator += w[i]
+    return numerator, denominator
+
+
+@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+def admit(table: Floats, first: int, last: int, reach: Floats, sums: Floats) -> None:
+    """Enters samples `first` to `last` into the numerators and denominators of (7), each without its own term."""
+    inputs = len(reach)
+    w, query = np.empty(last), np.empty(inputs)
+    for new in range(first, last):
+        for k in range(inputs):
+            query[k] = table[k, new]
+        sums[0, new], sums[1, new] = _weigh(table, 0, new, query, reach, w)
+        value = table[inputs, new]
+        for i in range(uint64(new)):
+            sums[0, i] += w[i] * value
+            sums[1, i] += w[i]
+
+
+@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+def dismiss(table: Floats, count: int, gone: Floats, reach: Floats, sums: Floats) -> None:
+    """Takes `gone`, a column that has left the table, out of its neighbours' sums."""
+    inputs = len(reach)
+    w, scratch, query = np.empty(count), np.empty(count), np.empty(inputs)
+    _weigh(table, 0, count, gone, reach, w)
+    for i in range(count):
+        term = w[i] * gone[inputs]
+        sums[0, i] -= term
+        sums[1, i] -= w[i]
+        # Where the term dwarfed the rest, as a retracted typo does, only rounding is left: sum afresh.
+        if w[i] > 1e3 * abs(sums[1, i]) or abs(term) > 1e3 * abs(sums[0, i]):
+            for k in range(inputs):
+                query[k] = table[k, i]
+            before, after = (
+                _weigh(table, 0, i, query, reach, scratch),
+                _weigh(table, i + 1, count, query, reach, scratch),
+            )
+            sums[0, i], sums[1, i] = before[0] + after[0], before[1] + after[1]
+
+
+@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+def _add_normal(table: Floats, first: int, last: int, query: Floats, w: Floats, normal: Floats) -> None:
+    """Adds a run to the upper triangle of the normal equations in 1, (u − query) and x. `query` ends in a 0 for x."""
+    start, stop = uint64(first), uint64(last)
+    for a in range(len(query)):
+        total, at = 0.0, query[a]
+        for i in range(start, stop):
+            total += w[i] * (table[a, i] - at)
+        normal[0, 1 + a] += total
+        for b in range(a + 1 if a < len(query) - 1 else a):
+            total, other = 0.0, query[b]
+            for i in range(start, stop):
+                total += w[i] * (table[a, i] - at) * (table[b, i] - other)
+            normal[1 + b, 1 + a] += total
+
+
+@njit(cache=True, error_model="numpy")
+def _solve_normal(normal: Floats, weight: float, penalty: Floats) -> None:
+    """Leaves the local fit in the last column but one, and the first column of the inverse in the last."""
+    size = len(normal)
+    normal[0, 0], normal[0, size + 1] = weight, 1.0
+    for a in range(1, size):
+        normal[a, a] = normal[a, a] * (1 + 1e-12) + penalty[a - 1]
+    for a in range(size):
+        for b in range(a + 1, size):
+            factor = normal[a, b] / normal[a, a]
+            for c in range(b, size + 2):
+                normal[b, c] -= factor * normal[a, c]
+    for c in range(size, size + 2):
+        for a in range(size - 1, -1, -1):
+            for b in range(a + 1, size):
+                normal[a, c] -= normal[a, b] * normal[b, c]
+            normal[a, c] /= normal[a, a]
+
+
+@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+def _widen(table: Floats, query: Floats, reach: Floats, scratch: Floats, widened: Floats) -> None:
+    inputs, count = len(reach), uint64(table.shape[1])
+    for i in range(count):
+        scratch[i] = 1.0 if table[inputs + 1, i] > 0.0 else 1e300
+    for k in range(inputs):
+        at, scale = query[k], reach[k]
+        for i in range(count):
+            scratch[i] = max(scratch[i], abs(table[k, i] - at) * scale)
+    nearest = 1e300
+    for i in range(count):
+        nearest = min(nearest, scratch[i])
+    for k in range(inputs):
+        widened[k] = reach[k] / (WIDENING * nearest)
+
+
+@njit(cache=True, error_model="numpy")
+def _cell(grid: Floats, side: int, value: float) -> int:
+    """A grid has a row for each of its two sides: the input, its lowest value, cells per unit, cells, the bandwidth."""
+    return int(min(max((value - grid[side, 1]) * grid[side, 2], 0.0), grid[side, 3] - 1))
+
+
+@njit(cache=True, error_model="numpy")
+def arrange(table: Floats, trust: Floats, reach: Floats) -> tuple[Floats, Floats, Ints]:
+    """Sorts the trusted samples into a grid over the two inputs that set them apart best: table, grid, cell starts."""
+    inputs, count = len(reach), len(trust)
+    grid, best = np.zeros((2, 5)), np.zeros(2)
+    grid[0, 3] = grid[1, 3] = 1.0
+    for k in range(inputs):
+        low = high = table[k, 0]
+        for i in range(count):
+            low, high = min(low, table[k, i]), max(high, table[k, i])
+        spans = (high - low) * reach[k]
+        side = 0 if best[0] <= best[1] else 1
+        if spans > max(best[side], 2.0):
+            # Each step along the first side starts another run of samples, so it is the coarser.
+            cells = np.floor(max(1.0, min(spans * (2 + 6 * side), np.sqrt(count) * (0.125 + side))))
+            best[side] = spans
+            grid[side, 0], grid[side, 1], grid[side, 2] = k, low, cells / (high - low)
+            grid[side, 3], grid[side, 4] = cells, 1 / reach[k]
+    starts, cell = np.zeros(int(grid[0, 3] * grid[1, 3]) + 2, np.int64), np.empty(count, np.int64)
+    for i in range(count):
+        cell[i] = _cell(grid, 0, table[int(grid[0, 0]), i]) * int(grid[1, 3]) + _cell(
+            grid, 1, table[int(grid[1, 0]), i]
+        )
+        starts[cell[i] + 2] += trust[i] > 0.0
+    for c in range(1, len(starts)):
+        starts[c] += starts[c - 1]
+    arranged = np.empty((inputs + 2, starts[-1]))
+    for i in range(count):
+        if trust[i] > 0.0:
+            place = starts[cell[i] + 1]
+            starts[cell[i] + 1] += 1
+            for k in range(inputs + 1):
+                arranged[k, place] = table[k, i]
+            arranged[inputs + 1, place] = trust[i]
+    return arranged, grid, starts
+
+
+@njit(cache=True, error_model="numpy")
+def forecast(
+    u: Floats, columns: Ints, table: Floats, grid: Floats, starts: Ints, reach: Floats, penalty: Floats, answer: Floats
+) -> None:
+    """(9) for each row of `u` by itself; a local linear fit if there is a `penalty` for the slopes.
+
+    `answer` gets a row of forecasts (NaN where an input is not finite) and a row that is 1 for a widened kernel.
+    """
+    inputs, count, linear = len(reach), table.shape[1], len(penalty) > 0
+    w, query, widened = np.empty(count), np.zeros(inputs + 1), np.empty(inputs)
+    normal = np.empty((inputs + 1, inputs + 3))
+    for row in range(len(u)):
+        finite = True
+        for k in range(inputs):
+            query[k] = u[row, columns[k]]
+            finite &= abs(query[k]) < 1e140
+        answer[0, row], answer[1, row] = np.nan, 0.0
+        if not finite:
+            continue
+        if linear:
+            normal.fill(0.0)
+        numerator = denominator = 0.0
+        across, along = query[int(grid[0, 0])], query[int(grid[1, 0])]
+        left, right = _cell(grid, 1, along - grid[1, 4]), _cell(grid, 1, along + grid[1, 4]) + 1
+        for strip in range(_cell(grid, 0, across - grid[0, 4]), _cell(grid, 0, across + grid[0, 4]) + 1):
+            first, last = starts[strip * int(grid[1, 3]) + left], starts[strip * int(grid[1, 3]) + right]
+            more, weight = _weigh(table, first, last, query, reach, w)
+            numerator, denominator = numerator + more, denominator + weight
+            if linear and weight > 0.0:
+                _add_normal(table, first, last, query, w, normal)
+        if denominator == 0.0:
+            answer[1, row] = 1.0
+            _widen(table, query, reach, w, widened)
+            numerator, denominator = _weigh(table, 0, count, query, widened, w)
+            if linear:
+                _add_normal(table, 0, count, query, w, normal)
+        answer[0, row] = numerator / denominator
+        if linear:
+            _solve_normal(normal, denominator, penalty)
+            answer[0, row] = normal[0, inputs + 1]
+
+
+@njit(cache=True, fastmath=FLAGS, error_model="numpy", nogil=True)
+def leave_one_out(table: Floats, held: Ints, gap: int, reach: Floats, penalty: Floats, gradient: Floats) -> float:
+    """The mean squared error of forecasting each `held` sample without itself and `gap` samples either side.
+
+    The output must have mean 0. Unless it is empty, `gradient` gets the derivatives by each reach and by log(penalty).
+    """
+    inputs, count, slopes = len(reach), table.shape[1], len(penalty)
+    w, query, lever, miss = np.empty(count), np.zeros(inputs + 1), np.empty(count), np.empty(count)
+    normal, every = np.empty((slopes + 1, slopes + 3)), uint64(count)
+    gradient.fill(0.0)
+    loss = 0.0
+    for out in held:
+        for k in range(inputs):
+            query[k] = table[k, out]
+        first, last = max(out - gap, 0), min(out + gap + 1, count)
+        before, after = _weigh(table, 0, first, query, reach, w), _weigh(table, last, count, query, reach, w)
+        for i in range(first, last):
+            w[i] = 0.0
+        normal.fill(0.0)
+        if slopes:
+            _add_normal(table, 0, count, query, w, normal)
+        else:
+            normal[0, 1] = before[0] + after[0]
+        _solve_normal(normal, before[1] + after[1] + PULL, penalty)
+        value = normal[0, slopes + 1]
+        error = value - table[inputs, out]
+        loss += error * error / len(held)
+        if not len(gradient):
+            continue
+        # A sample's weight moves the forecast by its leverage times its own miss.
+        pull = 2 * error / len(held)
+        level = normal[0, slopes + 2]
+        for i in range(every):
+            lever[i], miss[i] = level, table[inputs, i] - value
+        for k in range(slopes):
+            at, slope, level = query[k], normal[1 + k, slopes + 1], normal[1 + k, slopes + 2]
+            gradient[inputs] -= pull * level * slope * penalty[k]
+            for i in range(every):
+                lever[i] += level * (table[k, i] - at)
+                miss[i] -= slope * (table[k, i] - at)
+        for i in range(every):
+            w[i] *= lever[i] * miss[i]
+        for k in range(inputs):
+            total, at, scale = 0.0, query[k], reach[k]
+            for i in range(every):
+                distance = abs(table[k, i] - at)
+                total += w[i] * distance / max(1.0 - distance * scale, 1e-300)
+            gradient[k] -= pull * total
+    return loss

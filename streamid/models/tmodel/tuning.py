@@ -1,0 +1,147 @@
+"""Beyond the paper: each channel's inputs, bandwidths and related outputs, chosen by the error on held-out samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from streamid.models.contract import Floats
+from streamid.models.tmodel import kernels
+from streamid.models.tmodel.model import PAPER_TOLERANCE, Channel, TModel
+
+MOST_CHOSEN = 12  # inputs of a channel; a kernel in more has no neighbours to speak of
+LEAST_SAMPLES = 8  # to tune on
+WORTHWHILE = 1.005  # an input or a related output has to cut the squared error by this factor
+FOLDS, MOST_FOLDED = 5, 2000
+NONE = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user fixed about a channel. None is left to the data."""
+
+    inputs: Sequence[int] | None = None
+    related: Sequence[int] | None = None
+    bandwidth: Floats | None = None  # for every input of the model
+    local_linear: bool = False
+
+
+@dataclass(frozen=True)
+class Effort:
+    held: int = 500  # samples forecast in each trial
+    evaluations: int = 40
+    gap: int = 0  # neighbours in time that are left out too, since plant samples resemble the ones next to them
+
+
+THOROUGH = Effort()
+
+
+class _Search:
+    """One channel's samples, standardised. A setting is a reach per input in use, and then log(ridge)."""
+
+    def __init__(self, u: Floats, x: Floats, scales: Floats, effort: Effort) -> None:
+        self.table = np.vstack((((u - u.mean(axis=0)) / scales).T, (x - x.mean()) / (x.std() or 1.0), np.ones(len(x))))
+        self.held = np.linspace(0, len(x) - 1, min(len(x), effort.held)).astype(np.int64)
+        self.effort = effort
+
+    def loss(self, inputs: NDArray[np.int64], setting: Floats, linear: bool, gradient: Floats = NONE) -> float:
+        penalty = np.full(len(inputs) * linear, np.exp(setting[-1]))
+        table = np.ascontiguousarray(self.table[[*inputs, -2, -1]])
+        return kernels.leave_one_out(table, self.held, self.effort.gap, setting[:-1].copy(), penalty, gradient) + 1e-12
+
+    def descend(self, inputs: NDArray[np.int64], setting: Floats, linear: bool, fixed: bool = False) -> Floats:
+        # The optimiser's first step has length 1, so it works in units in which that is a modest move.
+        unit = np.append(np.full(len(inputs), 0.25), 4.0)
+
+        def cost(scaled: Floats) -> tuple[float, Floats]:
+            gradient = np.empty(len(scaled))
+            loss = self.loss(inputs, scaled * unit, linear, gradient)
+            return np.log(loss), gradient * unit / loss
+
+        limits = np.array([*(((reach, reach) if fixed else (0.0, 200.0)) for reach in setting[:-1]), (-14.0, 8.0)])
+        options = {"maxfun": self.effort.evaluations, "ftol": 1e-3, "maxls": 6}
+        return minimize(cost, setting / unit, jac=True, bounds=limits / unit[:, None], options=options).x * unit
+
+    def start(self, inputs: NDArray[np.int64], linear: bool) -> Floats:
+        """The best of a few kernels that are equally wide in every input."""
+        settings = [np.append(np.full(len(inputs), total / len(inputs)), -2.0) for total in (0.5, 1.5, 4, 10)]
+        return min(settings, key=lambda setting: self.loss(inputs, setting, linear))
+
+    def prune(self, inputs: NDArray[np.int64], setting: Floats, linear: bool) -> tuple[NDArray[np.int64], Floats]:
+        """Drops, first to last, each input that the channel does as well without."""
+        best = self.loss(inputs, setting, linear)
+        for candidate in inputs:
+            rest = np.append(inputs != candidate, True)
+            fewer = inputs[rest[:-1]]
+            if len(fewer) and (loss := self.loss(fewer, setting[rest], linear)) < best * WORTHWHILE:
+                inputs, setting, best = fewer, setting[rest], loss
+        return inputs, setting
+
+
+def tune_channel(u: Floats, x: Floats, request: Request, effort: Effort = THOROUGH) -> Channel:
+    """The inputs and bandwidths for one output, from the samples that have it."""
+    linear, given = request.local_linear, request.bandwidth is not None
+    varies = np.ptp(u, axis=0) > 0 if len(u) else np.zeros(u.shape[1], bool)
+    scales = np.where(varies, u.std(axis=0), 1.0) if len(u) else np.ones(u.shape[1])
+    inputs = np.flatnonzero(varies) if request.inputs is None else np.array(request.inputs, np.int64)
+
+    def fixed_setting(inputs: NDArray[np.int64]) -> Floats:
+        reach = varies / max(len(inputs), 2) if request.bandwidth is None else scales / request.bandwidth
+        return np.append(reach[inputs], 0.0)
+
+    setting = fixed_setting(inputs)
+    if len(x) >= LEAST_SAMPLES and len(inputs) and np.ptp(x) > 0:
+        search = _Search(u, x, scales, effort)
+        if request.inputs is None:
+            # A weighted mean ranks the inputs: those that do not matter end with the widest kernels.
+            setting = search.descend(inputs, search.start(inputs, False), False)
+            order = np.argsort(setting[:-1], kind="stable")[-MOST_CHOSEN:]
+            inputs, setting = inputs[order], setting[[*order, -1]]
+        if given:
+            setting = fixed_setting(inputs)
+        elif linear or request.inputs is not None:
+            setting = search.descend(inputs, search.start(inputs, linear), linear)
+        if request.inputs is None:
+            inputs, setting = search.prune(inputs, setting, linear)
+            order = np.argsort(inputs)
+            inputs, setting = inputs[order], setting[[*order, -1]]
+        if linear or (request.inputs is None and not given):
+            setting = search.descend(inputs, setting, linear, fixed=given)
+    reach = (
+        setting[:-1] * varies[inputs] / scales[inputs] if request.bandwidth is None else 1 / request.bandwidth[inputs]
+    )
+    penalty = np.exp(setting[-1]) * scales[inputs] ** 2 if linear else NONE
+    return Channel(inputs.tolist(), reach.tolist(), penalty.tolist(), list(request.related or ()))
+
+
+def tune_conditions(u: Floats, x: Floats, channels: Sequence[Channel], requests: Sequence[Request]) -> list[Channel]:
+    """Each channel's related outputs and their tolerance, where those are left open. `x` has NaN for missing outputs.
+
+    A discrepancy depends on the sample's neighbours, the one left out included, so this uses folds instead.
+    """
+    options = [_conditions(j, channel, requests[j], x.shape[1]) for j, channel in enumerate(channels)]
+    if len(u) < 4 * FOLDS or max(map(len, options)) == 1:
+        return [choices[0] for choices in options]
+    u, x = u[-MOST_FOLDED:], x[-MOST_FOLDED:]
+    ids, errors = np.arange(float(len(u))), [np.zeros(len(choices)) for choices in options]
+    for fold in np.array_split(np.arange(len(u)), FOLDS):
+        model = TModel(channels)
+        model.add(*(np.delete(array, fold, axis=0) for array in (ids, u, x)))
+        queries, answer = u[fold], np.empty((2, len(fold)))
+        for j, choices in enumerate(options):
+            for number, choice in enumerate(choices):
+                model.condition(j, choice)
+                model.forecast_output(j, queries, answer)
+                errors[j][number] += np.nansum((answer[0] - x[fold, j]) ** 2) * WORTHWHILE ** len(choice.related)
+    return [choices[int(error.argmin())] for choices, error in zip(options, errors, strict=True)]
+
+
+def _conditions(output: int, channel: Channel, request: Request, outputs: int) -> list[Channel]:
+    """The candidates, the default first. With a bandwidth and related outputs given, there is only the paper's."""
+    tolerances = [PAPER_TOLERANCE * factor for factor in ((1,) if request.bandwidth is not None else (8, 2.5, 1))]
+    if request.related is not None:
+        return [replace(channel, tolerance=tolerance) for tolerance in tolerances[: 3 if request.related else 1]]
+    groups = dict.fromkeys([(output,), tuple(range(outputs))])
+    return [channel, *(replace(channel, related=list(g), tolerance=t) for g in groups for t in tolerances[-2:])]
