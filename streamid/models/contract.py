@@ -15,7 +15,7 @@ Tuning = dict[str, Any]  # JSON: it is stored, and must come back bit for bit
 # A category (a grade, a recipe) travels as a number this large, so that it fits the same arrays as a reading.
 # Codes can only be compared for equality, and do not survive a cast to float32.
 CATEGORY_FLOOR = 2.0**200
-TRACE_WIDTH = 6
+TRACE_WIDTH = 8
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,152 @@
+"""One output's labs in time order, packed small, and which of them a tuning should see."""
+
+import hashlib
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from streamid.models.contract import CATEGORY_FLOOR, Floats, Sample
+
+LARGEST = 1e30  # readings and results are cut off here, so that no square overflows
+MOST_FACTS = 64  # a recipe number that never repeats must not cause a tuning at every lab
+
+
+@njit(cache=True, nogil=True)
+def _pack(window: Floats, spans: Floats, offsets: NDArray[np.float32], is_category: NDArray[np.bool_]) -> None:
+    for k in range(window.shape[1]):
+        low, high, anchor = np.inf, -np.inf, np.inf
+        for lag in range(window.shape[0]):
+            x = window[lag, k]
+            if CATEGORY_FLOOR <= x < np.inf:
+                is_category[k] = True
+            elif np.isfinite(x):
+                x = min(max(x, -LARGEST), LARGEST)
+                low, high = min(low, x), max(high, x)
+                if abs(x) < abs(anchor):  # not a spike, which would cost the others their precision
+                    anchor = x
+        spans[0, k], spans[1, k], spans[2, k] = anchor, low, high
+        for lag in range(window.shape[0]):
+            x = window[lag, k]
+            offsets[lag, k] = min(max(x, -LARGEST), LARGEST) - anchor if -np.inf < x < CATEGORY_FLOOR else np.nan
+
+
+@dataclass(frozen=True, slots=True)
+class Lab:
+    """A sample whose window is kept as single-precision offsets from one reading of each input."""
+
+    key: str
+    time: float
+    value: float
+    extra_variance: float
+    trace: Floats
+    spans: Floats  # (3, inputs): that reading, the lowest and the highest
+    offsets: NDArray[np.float32]
+    categories: tuple[tuple[int, Floats], ...]  # (input, its codes by lag)
+    digest: bytes
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Lab":
+        window = np.ascontiguousarray(sample.window, dtype=np.float64)
+        spans, offsets = np.empty((3, window.shape[1])), np.empty(window.shape, np.float32)
+        is_category = np.zeros(window.shape[1], np.bool_)
+        _pack(window, spans, offsets, is_category)
+        categories = tuple((k, window[:, k].copy()) for k in is_category.nonzero()[0].tolist())
+        time, extra = float(sample.time), float(sample.extra_variance)
+        value = min(max(float(sample.value), -LARGEST), LARGEST)
+        digest = hashlib.sha256(repr((time, value, extra)).encode())
+        digest.update(spans[0].tobytes() + offsets.tobytes())
+        for _, codes in categories:
+            digest.update(np.nan_to_num(codes).tobytes())
+        trace = np.array(sample.trace, dtype=np.float64)
+        return cls(sample.key, time, value, extra, trace, spans, offsets, categories, digest.digest())
+
+    def grades(self) -> list[tuple[int, float]]:
+        """(input, code) of each category when the sample was taken."""
+        return [(k, float(codes[0])) for k, codes in self.categories if codes[0] >= CATEGORY_FLOOR]
+
+
+def windows_of(labs: list[Lab], lags: int | None = None) -> Floats:
+    """(labs, lags, inputs), as they were put to about seven digits of each input's movement."""
+    windows = np.array([lab.offsets[:lags] for lab in labs], dtype=np.float64)
+    windows += np.array([lab.spans[:1] for lab in labs])
+    for window, lab in zip(windows, labs, strict=True):
+        for k, codes in lab.categories:
+            window[:, k] = codes[:lags]
+    return windows
+
+
+def fingerprint(setting: str, labs: list[Lab]) -> str:
+    return hashlib.sha256(setting.encode() + b"".join([lab.digest for lab in labs])).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A tuning each time the count of labs has grown by `growth`, or by `longest` labs; it sees the newest `seen`."""
+
+    growth: float
+    longest: int
+    seen: int
+
+    def mark(self, count: int) -> int:
+        """The last count, up to this one, at which a tuning falls."""
+        mark = 0
+        while (stride := int(mark * self.growth) + 1) < self.longest and mark + stride <= count:
+            mark += stride
+        return mark if stride < self.longest else count - (count - mark) % self.longest
+
+
+class Labs:
+    """The labs of one output. What it answers depends on the set of labs, never on the order of their arrival."""
+
+    def __init__(self) -> None:
+        self.rows: list[Lab] = []
+        self._by_key: dict[str, Lab] = {}
+        self._facts: dict[Schedule, tuple[list[Lab], set[object]]] = {}
+
+    def put(self, lab: Lab) -> None:
+        self._by_key[lab.key] = lab
+        self.rows.insert(self._position(lab), lab)
+
+    def drop(self, key: str) -> Lab | None:
+        lab = self._by_key.pop(key, None)
+        if lab is not None:
+            del self.rows[self._position(lab)]
+        return lab
+
+    def _position(self, lab: Lab) -> int:
+        if not self.rows or self.rows[-1].time < lab.time:
+            return len(self.rows)
+        return bisect_left(self.rows, (lab.time, lab.key), key=lambda row: (row.time, row.key))
+
+    def to_tune(self, schedule: Schedule) -> list[Lab]:
+        """The labs up to the schedule's last mark, or up to a later one that brings a new input, grade or movement."""
+        end = schedule.mark(len(self.rows))
+        seen = self.rows[max(0, end - schedule.seen) : end]
+        if end == len(self.rows):
+            return seen
+        cached, known = self._facts.get(schedule, ([], set()))
+        if len(cached) != len(seen) or common_start(cached, seen) < len(seen):
+            known = set().union(*(_facts_of(lab, seen[0]) for lab in seen))
+            self._facts[schedule] = seen, known
+        known = set(known)
+        for count, lab in enumerate(self.rows[end:], end + 1):
+            if len(known) < MOST_FACTS and not (facts := _facts_of(lab, seen[0])) <= known:
+                known |= facts
+                end = count
+        return self.rows[max(0, end - schedule.seen) : end]
+
+
+def _facts_of(lab: Lab, first: Lab) -> set[object]:
+    """What a tuning cannot allow for unless it has seen it."""
+    return {lab.value != first.value, np.isfinite(lab.spans[0]).tobytes(), *lab.grades()}
+
+
+def common_start(these: list[Lab], those: list[Lab]) -> int:
+    """How many labs, from the first on, are the same objects in both."""
+    for count, (this, that) in enumerate(zip(these, those, strict=False)):
+        if this is not that:
+            return count
+    return min(len(these), len(those))
