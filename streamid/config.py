@@ -72,7 +72,7 @@ class Mqtt(Section):
     """A client certificate."""
     key_file: Local | None = None
     """Its key, if `cert_file` does not hold it."""
-    keepalive: Duration = Field("15s", validate_default=True)  # type: ignore[assignment]
+    keepalive: Duration = Field("15s", validate_default=True)
     """A connection that is silent for twice this long is replaced."""
 
     @model_validator(mode="after")
@@ -114,7 +114,7 @@ class Config(PlantSpec):
     """Names this daemon in the status topic and in its MQTT client ids."""
     state_dir: Local = Field(Path("state"), validate_default=True)
     """Where labs and history are kept. Paths are relative to the config file."""
-    mqtt: Mqtt = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    mqtt: Mqtt = Field(default_factory=dict, validate_default=True)
     """The broker."""
     http: Http = Http()
     """The page and the metrics."""
@@ -132,8 +132,13 @@ class Config(PlantSpec):
         models = {name: model for name, model in self.model.items() if model.group == group}
         if not models:
             raise InputError(f"no model has group = {group!r}")
-        changes = {"model": models, "instance": f"{self.instance}-{group}", "state_dir": self.state_dir / group}
-        return Config.model_construct(**{key: getattr(self, key) for key in Config.model_fields} | changes)
+        changes: dict[str, Any] = {
+            "model": models,
+            "instance": f"{self.instance}-{group}",
+            "state_dir": self.state_dir / group,
+        }
+        fields: dict[str, Any] = {key: getattr(self, key) for key in Config.model_fields}
+        return Config.model_construct(**fields | changes)
 
 
 def load_config(path: Path | str) -> Config:

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from streamid.cli import backtest, backup, check, demo, lab, replay, run, train
 from streamid.errors import InputError, RunError
 
 app = typer.Typer(
@@ -13,6 +14,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (
+    demo.demo,
+    check.check,
+    backtest.backtest,
+    train.train,
+    run.run,
+    replay.replay,
+    backup.backup,
+    backup.move,
+):
+    app.command()(command)
+app.add_typer(lab.app, name="lab")
 
 
 def main() -> None:

@@ -56,6 +56,8 @@ class Quantity(Section):
     """The lowest possible value. A reading below it is bad, and a lab result is rejected."""
     max: float | None = None
     """The highest possible value."""
+    missing: Annotated[list[float], BeforeValidator(lambda codes: codes if isinstance(codes, list) else [codes])] = []
+    """A code that stands for no value, such as -200, or a list of them."""
     was: str | None = None
     """Its former name, so that a rename keeps what was learned."""
 
@@ -77,8 +79,6 @@ class Quantity(Section):
 class InputSpec(Quantity):
     delay: Duration = 0
     """A known dead time: `memory` counts back from this long before the sample."""
-    missing: Annotated[list[float], BeforeValidator(lambda codes: codes if isinstance(codes, list) else [codes])] = []
-    """A code that stands for no value, such as -200, or a list of them."""
     stale_after: Duration | None = None
     """Silence for this long is a fault. Unset, it is learned from the tag's own history."""
     frozen_after: Duration | None = None
@@ -159,9 +159,9 @@ class ModelSpec(Section):
     """Sensor tags, or names from `[calc]`."""
     outputs: Annotated[list[TopicLevel], Field(min_length=1, max_length=MOST_OUTPUTS), AfterValidator(_distinct)]
     """What the lab measures."""
-    every: Duration = Field("10s", validate_default=True)  # type: ignore[assignment]
+    every: Duration = Field("10s", validate_default=True)
     """A forecast is issued at each multiple of this since the epoch."""
-    memory: Duration = Field("1h", validate_default=True)  # type: ignore[assignment]
+    memory: Duration = Field("1h", validate_default=True)
     """How far back the inputs can still affect the outputs."""
     horizon: Duration = 0
     """Forecast a sample that will be taken this much later."""
@@ -243,7 +243,8 @@ class ModelSpec(Section):
     def depth(self) -> int:
         """The rows of history that one sample or forecast reads."""
         shift = max([self.horizon, *(settings.delay for settings in self.input.values())])
-        return max(self.lags + self.rows_in(shift), self.rows_in(self.settle) + 1) + 1
+        tolerance = max([0, *(settings.time_tolerance for settings in self.output.values())])
+        return max(self.lags + self.rows_in(shift) + self.rows_in(tolerance), self.rows_in(self.settle) + 1) + 1
 
     def rows_in(self, duration: int) -> int:
         return -(-duration // self.step)
@@ -280,7 +281,7 @@ class PlantSpec(Section):
     """The zone of stamps that have no offset, such as `"Europe/Berlin"`. Unset, they are refused."""
     clock: Literal["wall", "data"] = "wall"
     """With `"data"`, time advances with the readings' stamps, for replays and simulations."""
-    keep: Duration = Field("14d", validate_default=True)  # type: ignore[assignment]
+    keep: Duration = Field("14d", validate_default=True)
     """How long readings stay on disk, and so how late a lab may be. Labs are kept for good."""
     tags: list[Tag] = []
     """Tags that formulas may read, beside the models' inputs. Naming them lets a typing mistake be caught."""

@@ -1,0 +1,29 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamid.errors import InputError
+
+if TYPE_CHECKING:
+    from streamid.config import Config
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
+Group = Annotated[str | None, typer.Option(metavar="NAME", help="Only the models of this group.")]
+
+
+def load(path: Path, group: str | None = None) -> "Config":
+    from streamid.config import load_config
+
+    return load_config(path).for_group(group)
+
+
+def seconds(option: str, text: str) -> float:
+    from streamid.engine.section import parse_duration
+
+    try:
+        return parse_duration(text) / 1e6
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None

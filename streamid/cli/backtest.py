@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamid.cli.arguments import ConfigFile, load
+from streamid.cli.files import Labs, Sensors, history_options, print_notes
+from streamid.cli.progress import progress
+from streamid.errors import InputError
+
+if TYPE_CHECKING:
+    from streamid.offline.tables import TableOptions
+
+
+@history_options
+def backtest(
+    config: ConfigFile,
+    sensors: Sensors,
+    options: "TableOptions",
+    labs: Labs = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write forecasts.csv and report.html here.")] = None,
+) -> None:
+    """Run history through the engine and score it. Never touches state_dir."""
+    settings = load(config)
+    from streamid.offline.backtest import run_backtest
+    from streamid.offline.summary import summary
+    from streamid.offline.tables import read_history
+
+    history = read_history(settings, sensors, labs or [], options)
+    print_notes(history.notes)
+    if out is not None:
+        with _writing_to(out):  # before the long work
+            out.mkdir(parents=True, exist_ok=True)
+    with progress("backtest") as done:
+        result = run_backtest(settings, history, done)
+    print_notes(result.notes[len(history.notes) :])
+    print(summary(result))
+    if out is not None:
+        with _writing_to(out):
+            result.write_forecasts(out / "forecasts.csv")
+        print(f"Wrote {out / 'forecasts.csv'}")
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"--out {folder}: {error.strerror or error}") from None

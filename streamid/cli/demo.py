@@ -1,0 +1,15 @@
+from typing import Annotated
+
+import typer
+
+from streamid.cli.arguments import seconds
+
+
+def demo(
+    duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="End by itself, as in 20s.")] = None,
+) -> None:
+    """Watch the daemon learn a simulated mill. Needs no broker and no internet."""
+    limit = None if duration is None else seconds("--for", duration)
+    from streamid.demo.show import show
+
+    show(limit)

@@ -1,0 +1,117 @@
+"""`streamid lab`: the ledger, and results sent by hand."""
+
+import csv
+import json
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamid.cli.arguments import ConfigFile, Group, load, seconds
+from streamid.errors import InputError
+
+if TYPE_CHECKING:
+    from streamid.config import Config
+
+app = typer.Typer(help="List, send, retract and accept lab results.", no_args_is_help=True, rich_markup_mode=None)
+
+Model = Annotated[str, typer.Argument(metavar="MODEL")]
+SampleId = Annotated[str | None, typer.Option(metavar="ID", help="Without one, the sampling time names the sample.")]
+SampledAt = Annotated[str | None, typer.Option(metavar="TIME", help="When the sample was taken, in ISO 8601.")]
+Outputs = Annotated[list[str] | None, typer.Option("--output", metavar="NAME", help="Default: all. Repeatable.")]
+Revision = Annotated[int, typer.Option(min=0, metavar="N", help="The highest revision wins.")]
+Wait = Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for the receipt.")]
+
+
+@app.command("list")
+def list_results(
+    config: ConfigFile,
+    group: Group = None,
+    rejected: Annotated[bool, typer.Option("--rejected", help="The messages that were rejected, instead.")] = False,
+) -> None:
+    """Print the ledger as CSV, a row per result. Works while the daemon runs."""
+    settings = load(config, group)
+    from streamid.formats.spreadsheet import as_text
+    from streamid.store import listing
+
+    folders = [settings.state_dir]
+    if group is None:
+        folders += sorted(
+            {settings.for_group(model.group).state_dir for model in settings.model.values() if model.group}
+        )
+    rows = listing.rejected_rows(folders) if rejected else listing.result_rows(folders)
+    csv.writer(sys.stdout, lineterminator="\r\n").writerows(
+        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+
+
+@app.command()
+def send(
+    config: ConfigFile,
+    model: Model,
+    values: Annotated[list[str], typer.Argument(metavar="NAME=VALUE...")],
+    sampled_at: Annotated[str, typer.Option(metavar="TIME", help="When the sample was taken, in ISO 8601.")],
+    sample_id: SampleId = None,
+    sampled_from: Annotated[str | None, typer.Option(metavar="TIME", help="When a composite sample began.")] = None,
+    revision: Revision = 0,
+    wait: Wait = "15s",
+) -> None:
+    """Publish a result or a correction, and wait for its first receipt."""
+    results: dict[str, str] = {}
+    for pair in values:
+        name, equals, value = pair.replace("<=", "<").replace(">=", ">").rpartition("=")
+        if not equals or name in results:
+            raise InputError(f"{pair!r}: give each output once, as NAME=VALUE")
+        results[name] = value
+    times = {"sampled_at": sampled_at, "sampled_from": sampled_from}
+    _publish(config, model, wait, {"sample_id": sample_id, **times, "values": results, "revision": revision})
+
+
+@app.command()
+def retract(
+    config: ConfigFile, model: Model, sample_id: SampleId = None, sampled_at: SampledAt = None, outputs: Outputs = None,
+    revision: Revision = 0, wait: Wait = "15s",
+) -> None:  # fmt: skip
+    """Withdraw a result, so that it is in no fit or score."""
+    _publish(config, model, wait, _about(sample_id, sampled_at, outputs) | {"retract": True, "revision": revision})
+
+
+@app.command()
+def accept(
+    config: ConfigFile, model: Model, sample_id: SampleId = None, sampled_at: SampledAt = None, outputs: Outputs = None,
+    wait: Wait = "15s",
+) -> None:  # fmt: skip
+    """Vouch for a suspect result, so that it is learned."""
+    _publish(config, model, wait, _about(sample_id, sampled_at, outputs) | {"accept": True})
+
+
+def config_of_model(path: Path, model: str) -> "Config":
+    settings = load(path)
+    if model not in settings.model:
+        raise InputError(f"{path} has no model {model!r}. It has {', '.join(settings.model)}")
+    return settings
+
+
+def _about(sample_id: str | None, sampled_at: str | None, outputs: list[str] | None) -> dict[str, object]:
+    return {"sample_id": sample_id, "sampled_at": sampled_at} | ({"values": dict.fromkeys(outputs)} if outputs else {})
+
+
+def _publish(path: Path, model: str, wait: str, message: dict[str, object]) -> None:
+    settings = config_of_model(path, model)
+    from streamid.formats.labs import decode_lab
+    from streamid.live.lab_client import LabClient
+
+    # The daemon's own decoder finds a mistake before anything is sent.
+    outputs, payload = settings.model[model].outputs, json.dumps(message).encode()
+    labs, rejections = decode_lab(model, outputs, payload, settings.zone, time.time_ns() // 1000)
+    if rejections:
+        raise InputError(rejections[0].reason)
+    with LabClient(settings, [model], seconds("--wait", wait)) as client:
+        receipts = client.send(labs)
+    for receipt in receipts:
+        print(f"{receipt.output}: {receipt.status}" + (f" ({receipt.reason})" if receipt.reason else ""))
+    refused = [receipt.status == "rejected" for receipt in receipts]
+    if all(refused) if message.get("accept") and "values" not in message else any(refused):
+        raise typer.Exit(1)

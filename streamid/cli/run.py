@@ -1,0 +1,9 @@
+from streamid.cli.arguments import ConfigFile, Group, load
+
+
+def run(config: ConfigFile, group: Group = None) -> None:
+    """Run the daemon. SIGHUP reloads the config, and SIGTERM stops it cleanly."""
+    load(config, group)  # a wrong config is answered before anything slow is imported
+    from streamid.live.service import serve
+
+    serve(lambda: load(config, group))

@@ -1,0 +1,105 @@
+"""What the engine keeps beyond its own memory, and what it asks of whoever keeps it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import msgspec
+import numpy as np
+
+from streamid.engine.records import Lab, Status
+from streamid.engine.sensors import Rows
+from streamid.models.contract import TRACE_WIDTH, Floats
+
+# The columns of `Block.issued`.
+VALUE, LOWER, UPPER, QUALITY, ADAPTIVE, TRACE = range(6)
+ISSUED_WIDTH = TRACE + TRACE_WIDTH
+SEEMED_STOPPED = 3  # in the QUALITY column, beside the positions in QUALITIES: bad, and not to be learned from
+
+T = TypeVar("T")
+
+
+@dataclass
+class Block:
+    """A stretch of history: the raw readings, and the forecasts as issued, at `start`, `start + step` and so on."""
+
+    start: int
+    step: int
+    tags: list[str]
+    rows: Rows
+    outputs: list[str]
+    issued: Floats  # (rows, outputs, ISSUED_WIDTH)
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.start + self.step * np.arange(len(self.issued))
+
+    @property
+    def end(self) -> int:
+        return self.start + self.step * len(self.issued)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The raw readings that go with one lab result, oldest first. A faulty one is NaN."""
+
+    step: int
+    tags: list[str]
+    values: Floats  # (rows, tags)
+    sample_row: int  # the last row at or before the sampling time
+
+
+class Result(msgspec.Struct, omit_defaults=True):
+    """One output of one sample: all that the lab has said about it, and what became of it."""
+
+    output: str
+    identity: str
+    versions: list[Lab] = []  # each outranks those before it
+    outranked: list[Lab] = []  # arrived too late to count, and kept for the record
+    applied: int = 0  # so many versions have come into force
+    status: Status = "pending"
+    reason: str = ""
+    trusted: bool | None = None  # None until it has been judged
+    accepted: bool = False  # by a person
+    miss: float = 0.0  # of the model, when the result was judged
+    estimate: float | None = None  # what is learned in place of a detection limit
+    issued: list[float | None] = []  # the forecast for the sampling time: a row of `Block.issued`
+    basis: str = ""  # the settings that give the trace in `issued` its meaning
+    tolerance: int = 0  # the `time_tolerance` that gave `extra_variance`
+    extra_variance: float = 0.0
+
+    @property
+    def lab(self) -> Lab:
+        """The version in force, or the first while none is."""
+        return self.versions[max(0, self.applied - 1)]
+
+
+class Archive(Protocol):
+    """A save may be buffered, but a later load must see it."""
+
+    def blocks(self, model: str, start: int, end: int) -> list[Block]:
+        """Those that overlap start <= time < end, on any grid."""
+
+    def save_block(self, model: str, block: Block, forget_before: int) -> None: ...
+
+    def results(self, model: str) -> Iterator[Result]: ...
+
+    def save_result(self, model: str, result: Result) -> None: ...
+
+    def rename_output(self, model: str, old: str, new: str) -> None: ...
+
+    def window(self, model: str, result: Result) -> Window | None: ...
+
+    def save_window(self, model: str, result: Result, window: Window) -> None: ...
+
+    def state(self, model: str, name: str, kind: type[T]) -> T | None: ...
+
+    def save_state(self, model: str, name: str, state: object) -> None: ...
+
+
+def positions(stored: list[str], wanted: dict[str, str | None]) -> tuple[np.ndarray, np.ndarray]:
+    """Where each wanted name, or else its former name, stands among the stored ones: (wanted, stored) positions."""
+    place = {name: position for position, name in enumerate(stored)}
+    found = {i: place.get(name, place.get(was or "")) for i, (name, was) in enumerate(wanted.items())}
+    pairs = np.array([(i, j) for i, j in found.items() if j is not None], int).reshape(-1, 2)
+    return pairs[:, 0], pairs[:, 1]

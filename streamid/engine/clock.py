@@ -1,0 +1,122 @@
+"""The engine's time, and its defence against stamps that are wrong.
+
+A clock puts readings in the order in which the models take them, and gives the time at which each was heard.
+"""
+
+import msgspec
+import numpy as np
+from numba import njit
+
+from streamid.engine.records import Readings, Times
+from streamid.engine.times import MINUTE, NEVER, SECOND
+
+LEAP_TICKS = 1000  # a longer jump of the data clock waits for a second reading to confirm it
+MOST_HELD = 100_000
+JITTER = 5 * SECOND  # clocks that differ by less than this agree
+FAR_AHEAD = 5 * MINUTE
+
+
+class ClockState(msgspec.Struct):
+    time: int = NEVER
+    held: list[tuple[str, int, float, int]] = []  # tag, stamp, value, kind
+    labels: dict[float, str] = {}
+
+
+class Clock:
+    """`time` never passes a stamp that has not been checked."""
+
+    def __init__(self, tags: list[str], every: int, state: ClockState) -> None:
+        self.time = state.time
+        self.refused = 0
+        self._tags = tags
+        self._leap = LEAP_TICKS * every
+        self._ran_ahead = np.zeros(len(tags), bool)
+        rows = [(tags.index(tag), *rest) for tag, *rest in state.held if tag in tags]
+        tag, time, value, kind = (np.array([row[i] for row in rows], t) for i, t in enumerate(("i4", "i8", "f8", "u1")))
+        self._held = Readings(tag, time, value, kind, state.labels)
+
+    def state(self) -> ClockState:
+        held = self._held
+        rows = zip(held.tag.tolist(), held.time.tolist(), held.value.tolist(), held.kind.tolist(), strict=True)
+        return ClockState(self.time, [(self._tags[tag], *rest) for tag, *rest in rows], held.labels)
+
+    def follow_stamps(self, arrived: Readings) -> tuple[Readings, Times]:
+        """The data clock: the newest stamp is the time."""
+        readings = self._after_held(arrived)
+        order, held = _confirm_leaps(readings.time, self.time, self._leap)
+        held = held[:MOST_HELD]
+        self.refused += len(readings) - len(order) - len(held)
+        self._held = readings[held]
+        return self._heard(readings[order])
+
+    def follow_wall(self, arrived: Readings, now: int) -> tuple[Readings, Times]:
+        """The wall clock. Nothing is measured after it arrives, so a stamp well ahead of `now` is wrong."""
+        if now < self.time - JITTER:  # the host's clock was set back
+            self.time, self._held = now, self._held[:0]
+        now = max(now, self.time)
+        stamps, believed = _pull_back(arrived.tag, arrived.time, now, self._ran_ahead)
+        self.refused += int((~believed).sum())
+        readings = self._after_held(
+            Readings(arrived.tag, stamps, arrived.value, arrived.kind, arrived.labels)[believed]
+        )
+        order = np.argsort(readings.time, kind="stable")
+        due = np.searchsorted(readings.time[order], now, side="right")
+        self._held = readings[order[due:]]
+        heard = self._heard(readings[order[:due]])
+        self.time = now
+        return heard
+
+    def _after_held(self, arrived: Readings) -> Readings:
+        held = self._held
+        if not len(held):
+            return arrived
+        labels = {code: held.labels[code] for code in held.labels.keys() & held.value.tolist()} | arrived.labels
+        tag, time, value, kind = (
+            np.concatenate([getattr(held, name), getattr(arrived, name)]) for name in ("tag", "time", "value", "kind")
+        )
+        return Readings(tag, time, value, kind, labels)
+
+    def _heard(self, readings: Readings) -> tuple[Readings, Times]:
+        heard = np.maximum(np.maximum.accumulate(readings.time), self.time)
+        if len(heard):
+            self.time = int(heard[-1])
+        return readings, heard
+
+
+@njit(cache=True)
+def _confirm_leaps(stamps: Times, clock: int, leap: int) -> tuple[Times, Times]:
+    """The readings to take, in order, and those still waiting. One stamp, on however many tags, confirms nothing."""
+    order, held = np.empty(len(stamps), np.int64), np.empty(len(stamps), np.int64)
+    taken = waiting = 0
+    for i in range(len(stamps)):
+        stamp = stamps[i]
+        if waiting and stamp != stamps[held[0]]:
+            if stamp > clock + leap and stamp >= stamps[held[0]] - leap:
+                clock = stamps[held[0]]
+                for j in range(waiting):
+                    order[taken + j] = held[j]
+                taken += waiting
+                waiting = 0
+            elif stamp > clock:  # time goes on from where it was
+                waiting = 0
+        if stamp > clock + leap:
+            held[waiting] = i
+            waiting += 1
+        else:
+            clock = max(clock, stamp)
+            order[taken] = i
+            taken += 1
+    return order[:taken], held[:waiting]
+
+
+@njit(cache=True)
+def _pull_back(tags: np.ndarray, stamps: Times, now: int, ran_ahead: np.ndarray) -> tuple[Times, np.ndarray]:
+    """A gateway whose clock runs ahead gets the arrival time. A lone stamp that is far ahead is not believed."""
+    corrected, believed = stamps.copy(), np.ones(len(stamps), np.bool_)
+    for i in range(len(stamps)):
+        ahead = stamps[i] > now + JITTER
+        if ahead:
+            corrected[i] = now
+            believed[i] = ran_ahead[tags[i]] or stamps[i] <= now + FAR_AHEAD
+        ran_ahead[tags[i]] = ahead
+    return corrected, believed

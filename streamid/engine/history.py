@@ -1,0 +1,144 @@
+"""One model's past: row i stands for the time i * step. Recent blocks are in memory, and the rest in the archive."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from streamid.engine.archive import ISSUED_WIDTH, Archive, Block, positions
+from streamid.engine.faults import HEALTHY, STALE
+from streamid.engine.records import Times
+from streamid.engine.sensors import LATE, Rows
+from streamid.engine.spec import ModelSpec
+from streamid.engine.times import NEVER
+from streamid.models.contract import Floats
+
+BLOCK_ROWS = 64
+
+
+class History:
+    def __init__(self, name: str, spec: ModelSpec, tags: list[str], keep: int, archive: Archive) -> None:
+        self.step, self.tags = spec.step, tags
+        self._name, self._archive = name, archive
+        self._tags_were = {tag: spec.of_input(tag).was for tag in tags}
+        self._outputs_were = {output: spec.of_output(output).was for output in spec.outputs}
+        self._kept_rows = spec.rows_in(keep) + spec.depth
+        self._room = spec.depth // BLOCK_ROWS + 8
+        self._blocks: dict[int, Block] = {}  # least recently used first
+        self._unsaved: set[int] = set()
+
+    def write(self, first: int, rows: Rows) -> None:
+        for block, inside, outside in self._spans(first, len(rows.value), writing=True):
+            stored = block.rows
+            stored.value[inside], stored.stamp[inside], stored.fault[inside] = rows.part(outside)
+
+    def write_issued(self, first: int, issued: Floats) -> None:
+        for block, inside, outside in self._spans(first, len(issued), writing=True):
+            block.issued[inside] = issued[outside]
+
+    def read(self, first: int, count: int, worst_fault: int = HEALTHY) -> Floats:
+        """The readings of `count` rows, with NaN for any whose fault is worse than `worst_fault`."""
+        values = np.empty((count, len(self.tags)))
+        for block, inside, outside in self._spans(first, count):
+            _copy_usable(block.rows.value[inside], block.rows.fault[inside], worst_fault, values[outside])
+        return values
+
+    def issued(self, row: int) -> Floats:
+        return self._block(row // BLOCK_ROWS).issued[row % BLOCK_ROWS]
+
+    def amend(self, late: np.ndarray, newest: int) -> tuple[int, int] | None:
+        """Enters late readings, each holding until the next. Returns the first and last row that changed."""
+        late = late[late["stamp"] > (newest - self._kept_rows) * self.step]
+        late = late[np.argsort(late["stamp"], kind="stable")]
+        holding = np.zeros(len(self.tags), LATE)
+        holding["stamp"] = NEVER
+        position, index, changed = 0, NEVER, []
+        while position < len(late) or (holding["stamp"] > NEVER).any():
+            still_holding = (holding["stamp"] > NEVER).any()
+            index = index + 1 if still_holding else -(-int(late["stamp"][position]) // self.step) // BLOCK_ROWS
+            count = min(BLOCK_ROWS, newest + 1 - index * BLOCK_ROWS)
+            if count <= 0:
+                break
+            block = self._block(index)
+            position, first, last = _amend(*block.rows, count, block.start, self.step, late, position, holding)
+            if first <= last:
+                changed += [index * BLOCK_ROWS + first, index * BLOCK_ROWS + last]
+                self._unsaved.add(index)
+        return (changed[0], changed[-1]) if changed else None
+
+    def save(self) -> None:
+        for index in sorted(self._unsaved):
+            self._save(index)
+
+    def _save(self, index: int) -> None:
+        self._unsaved.discard(index)
+        block = self._blocks[index]
+        self._archive.save_block(self._name, block, forget_before=block.start - self._kept_rows * self.step)
+
+    def _spans(self, first: int, count: int, writing: bool = False) -> Iterator[tuple[Block, slice, slice]]:
+        done = 0
+        while done < count:
+            index, offset = divmod(first + done, BLOCK_ROWS)
+            rows = min(count - done, BLOCK_ROWS - offset)
+            yield self._block(index), slice(offset, offset + rows), slice(done, done + rows)
+            if writing:
+                self._unsaved.add(index)
+            done += rows
+
+    def _block(self, index: int) -> Block:
+        block = self._blocks[index] = self._blocks.pop(index) if index in self._blocks else self._load(index)
+        if len(self._blocks) > self._room:
+            oldest = next(iter(self._blocks))
+            if oldest in self._unsaved:
+                self._save(oldest)
+            del self._blocks[oldest]
+        return block
+
+    def _load(self, index: int) -> Block:
+        """Built by time and by name, since the archive's blocks may stem from another config."""
+        outputs = list(self._outputs_were)
+        issued = np.full((BLOCK_ROWS, len(outputs), ISSUED_WIDTH), np.nan)
+        rows = Rows.blank(BLOCK_ROWS, len(self.tags))
+        block = Block(index * BLOCK_ROWS * self.step, self.step, self.tags, rows, outputs, issued)
+        for stored in self._archive.blocks(self._name, block.start, block.end):
+            here = np.flatnonzero((block.times >= stored.start) & (block.times < stored.end))
+            there = (block.times[here] - stored.start) // stored.step
+            ours, theirs = positions(stored.tags, self._tags_were)
+            to, source = np.ix_(here, ours), np.ix_(there, theirs)
+            newer = stored.rows.stamp[source] > rows.stamp[to]
+            for field in Rows._fields:
+                into = getattr(rows, field)
+                into[to] = np.where(newer, getattr(stored.rows, field)[source], into[to])
+            ours, theirs = positions(stored.outputs, self._outputs_were)
+            to, source = np.ix_(here, ours), np.ix_(there, theirs)
+            issued[to] = np.where(np.isnan(issued[to]), stored.issued[source], issued[to])
+        return block
+
+
+@njit(cache=True)
+def _copy_usable(value: Floats, fault: Any, worst_fault: int, into: Floats) -> None:
+    for row in range(len(value)):
+        for column in range(value.shape[1]):
+            into[row, column] = value[row, column] if fault[row, column] <= worst_fault else np.nan
+
+
+@njit(cache=True)
+def _amend(
+    value: Floats, stamp: Times, fault: Any, count: int, start: int, step: int, late: Any, position: int, holding: Any
+) -> tuple[int, int, int]:
+    first, last = count, -1
+    for row in range(count):
+        time = start + row * step
+        while position < len(late) and late[position].stamp <= time:
+            holding[late[position].column] = late[position]
+            position += 1
+        for column in range(len(holding)):
+            reading = holding[column]
+            if reading.stamp < stamp[row, column]:  # a newer reading takes over from here
+                reading.stamp = NEVER
+            elif reading.stamp > NEVER:
+                value[row, column], stamp[row, column] = reading.value, reading.stamp
+                fault[row, column] = STALE if reading.fault == HEALTHY and time > reading.expires else reading.fault
+                first, last = min(first, row), row
+    return position, first, last

@@ -1,0 +1,84 @@
+"""Keeps steps out of a forecast that feeds a controller, while real process moves pass at once.
+
+The real move between two ticks is what today's model says of both, given only the readings that both ticks have.
+Whatever else changed came from a lab, a retune, or an input lost or regained. It is held back, and let in slowly.
+"""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from streamid.engine.features import TickFeatures
+from streamid.engine.predictor import Predictor
+from streamid.engine.records import Times
+from streamid.engine.spec import ModelSpec
+from streamid.models.contract import Floats, Prediction
+
+
+class RampState(msgspec.Struct):
+    time: int
+    version: int
+    window: bytes
+    baseline: dict[str, float]
+    value: dict[str, float]  # the model's, before any ramp
+    held_back: dict[str, float]
+    rate: dict[str, float]
+
+
+class Ramp:
+    def __init__(self, spec: ModelSpec, predictor: Predictor, saved: RampState | None) -> None:
+        self._spec, self._predictor = spec, predictor
+        settings = [spec.of_output(output) for output in spec.outputs]
+        self._ramped = np.array([bool(given.ramp or given.max_step) for given in settings])
+        self._ticks = np.array([max(1.0, given.ramp / spec.every) for given in settings])
+        self._max_step = np.array([given.max_step or np.inf for given in settings])
+        self.is_set = bool(self._ramped.any())
+
+        saved = saved or RampState(0, 0, b"", {}, {}, {}, {})
+        self._time, self._version = saved.time, saved.version
+        window = np.frombuffer(saved.window)
+        self._window = window.reshape(spec.lags, -1) if window.size == spec.lags * len(spec.inputs) else None
+        self._baseline, self._held_back, self._rate = map(
+            self._by_output, (saved.baseline, saved.held_back, saved.rate)
+        )
+        self._value = self._by_output(saved.value, np.nan)
+
+    def state(self) -> RampState | None:
+        if self._window is None:
+            return None
+        arrays = (self._baseline, self._value, self._held_back, self._rate)
+        by_name = (dict(zip(self._spec.outputs, array.tolist(), strict=True)) for array in arrays)
+        return RampState(self._time, self._version, self._window.tobytes(), *by_name)
+
+    def apply(self, times: Times, ticks: TickFeatures, prediction: Prediction) -> Prediction:
+        held_back = np.empty_like(prediction.value)
+        for tick, time in enumerate(times.tolist()):
+            window, baseline, value = ticks.windows[tick], ticks.baseline[tick], prediction.value[tick]
+            step = np.where(self._ramped, value - self._value - self._real_move(time, window, baseline, value), 0.0)
+            self._held_back = np.nan_to_num(self._held_back - step)
+            self._rate = np.where(step != 0, np.minimum(abs(self._held_back) / self._ticks, self._max_step), self._rate)
+            held_back[tick] = self._held_back = self._held_back - np.clip(self._held_back, -self._rate, self._rate)
+            self._time, self._version = time, self._predictor.version
+            self._window, self._baseline, self._value = window, baseline, value
+        return replace(
+            prediction,
+            value=prediction.value + held_back,
+            bias=prediction.bias + held_back,
+            # The result will fall where the model says, so the interval only grows to take in the published value.
+            lower=prediction.lower + np.minimum(held_back, 0),
+            upper=prediction.upper + np.maximum(held_back, 0),
+        )
+
+    def _real_move(self, time: int, window: Floats, baseline: Floats, value: Floats) -> Floats:
+        if self._window is None:  # the inputs have changed, so the two ticks cannot be compared
+            return np.zeros_like(value)
+        lacking, lacked = np.isnan(window), np.isnan(self._window)
+        if self._version == self._predictor.version and np.array_equal(lacking, lacked):
+            return value - self._value
+        windows = np.where(lacking | lacked, np.nan, [self._window, window])
+        both, _ = self._predictor.predict(windows, np.array([self._time, time]), np.array([self._baseline, baseline]))
+        return both.value[1] - both.value[0]
+
+    def _by_output(self, saved: dict[str, float], default: float = 0.0) -> Floats:
+        return np.array([saved.get(output, default) for output in self._spec.outputs])

@@ -1,0 +1,281 @@
+"""Each tag's newest reading and its health, updated in constant time and sampled at every tick."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from streamid.engine.faults import BAD, FROZEN, HEALTHY, LAGGING, MISSING, RETAINED, SPIKE, STALE
+from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE, Readings, Times
+from streamid.engine.spec import InputSpec
+from streamid.engine.times import FOREVER, MINUTE, NEVER
+from streamid.models.contract import CATEGORY_FLOOR, Floats
+
+# Unless the config sets a limit, a tag is judged by its own past.
+ENOUGH_HISTORY = 30  # gaps, or changes, before silence, or a flat run, can be a fault
+STALE_FACTOR, STALE_TICKS = 10, 5  # times its longest gap, and at least so many ticks
+FROZEN_FACTOR, FROZEN_TICKS = 20, 10
+ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
+SPIKE_HISTORY = 100
+SPIKE_LENGTH = 2  # readings; a longer excursion is real
+HABIT = 1000  # two overlong pauses within so many readings are how the tag behaves
+FADE = 1e-4  # per reading, of the longest pause and of the range seen
+LAG_LIMIT = 5 * MINUTE
+
+_PAUSES = [("count", "i8"), ("longest", "f8"), ("last_overlong", "i8")]
+_LEARNED = [
+    ("value", "f8"),
+    ("stamp", "i8"),
+    ("heard", "i8"),
+    ("changed", "i8"),  # when the value last differed from the one before
+    ("kind", "i8"),
+    ("numeric", "i8"),  # it has sent a number, so text from it is a fault and not a category
+    ("lagging", "i8"),  # readings in a row with an old stamp
+    ("outside", "i8"),  # readings in a row far outside low..high
+    ("low", "f8"),
+    ("high", "f8"),
+    ("gaps_at_change", "i8"),
+    *((f"gap_{name}", kind) for name, kind in _PAUSES),
+    *((f"flat_{name}", kind) for name, kind in _PAUSES),
+]
+_CONFIGURED = [("stale_after", "i8"), ("frozen_after", "i8"), ("min", "f8"), ("max", "f8"), ("category", "i8")]
+LATE = np.dtype([("column", "i8"), ("stamp", "i8"), ("value", "f8"), ("fault", "i8"), ("expires", "i8")])
+_MOST_LATE = 16_384
+
+
+class Rows(NamedTuple):
+    """Every tag as it stood at some times: arrays of shape (times, tags)."""
+
+    value: Floats
+    stamp: Times
+    fault: NDArray[np.uint8]
+
+    @classmethod
+    def blank(cls, times: int, tags: int) -> "Rows":
+        shape = (times, tags)
+        return cls(np.full(shape, np.nan), np.full(shape, NEVER), np.full(shape, MISSING, np.uint8))
+
+    def part(self, rows: slice) -> "Rows":
+        return Rows(self.value[rows], self.stamp[rows], self.fault[rows])
+
+
+class Scan(NamedTuple):
+    position: int  # of the first reading not yet taken
+    rows: Rows  # one for each tick that has passed
+    late: np.ndarray  # LATE records, which amend history before those ticks
+
+
+class Sensors:
+    def __init__(
+        self, settings: dict[str, InputSpec], all_tags: dict[str, int], every: int, step: int, saved: dict[str, dict]
+    ) -> None:
+        self._every, self._step, self._names = every, step, list(settings)
+        self._column = np.full(len(all_tags), -1)
+        self._column[[all_tags[name] for name in settings]] = range(len(settings))
+        self._missing_codes = np.full((len(settings), max([0, *(len(s.missing) for s in settings.values())])), np.nan)
+        self.state = np.zeros(len(settings), _LEARNED + _CONFIGURED)
+        for name, start in {"value": np.nan, "stamp": NEVER, "low": np.inf, "high": -np.inf}.items():
+            self.state[name] = start
+        self.state["gap_last_overlong"] = self.state["flat_last_overlong"] = -HABIT
+        for column, (name, given) in enumerate(settings.items()):
+            self._missing_codes[column, : len(given.missing)] = given.missing
+            limits = (given.stale_after or 0, given.frozen_after or 0, given.low, given.high, given.category)
+            configured = dict(zip(dict(_CONFIGURED), limits, strict=True))
+            for field, value in (saved.get(name, saved.get(given.was or "", {})) | configured).items():
+                self.state[field][column] = value
+
+    def save(self) -> dict[str, dict[str, Any]]:
+        fields = list(dict(_LEARNED))
+        return {
+            name: dict(zip(fields, row, strict=False))
+            for name, row in zip(self._names, self.state.tolist(), strict=True)
+        }
+
+    @property
+    def numeric_count(self) -> int:
+        return int(np.count_nonzero(self.state["numeric"]))
+
+    def uses(self, tags: NDArray[np.int32]) -> NDArray[np.bool_]:
+        return self._column[tags] >= 0
+
+    def scan(
+        self, readings: Readings, heard: Times, position: int, tick: int, ticks: int, end: int, pause: int
+    ) -> Scan:
+        """Takes readings from `position` on, and samples up to `ticks` ticks from `tick` on, all before `end`.
+
+        It returns early where the caller has work to do first: history must not be amended between a tick, or a lab
+        that falls due at `pause`, and the work that they start.
+        """
+        shape = (ticks, len(self.state))
+        value, stamp, fault = np.empty(shape), np.empty(shape, np.int64), np.empty(shape, np.uint8)
+        late = np.empty(min(len(readings) - position, _MOST_LATE), LATE)
+        position, ticks, lates = _scan(
+            self.state, self._missing_codes, self._column, readings.tag, readings.time, readings.value, readings.kind,
+            heard, position, tick, self._every, self._step, end, pause, value, stamp, fault, late,
+        )  # fmt: skip
+        return Scan(position, Rows(value[:ticks], stamp[:ticks], fault[:ticks]), late[:lates])
+
+    def at(self, time: int) -> Rows:
+        rows = Rows.blank(1, len(self.state))
+        _sample(self.state, time, self._every, rows.value[0], rows.stamp[0], rows.fault[0])
+        return rows
+
+    def rewind(self, time: int) -> None:
+        for field in ("stamp", "heard", "changed"):
+            np.minimum(self.state[field], time, out=self.state[field])
+
+    def lose_link(self) -> None:
+        """Silence meant unchanged only while streamid was listening."""
+        self.state["value"][self.state["kind"] == LASTING] = np.nan
+
+
+@njit(cache=True)
+def _scan(
+    state: Any, missing_codes: Floats, column: Times, tags: Any, stamps: Times, values: Floats, kinds: Any,
+    heard: Times, position: int, tick: int, every: int, step: int, end: int, pause: int,
+    row_value: Floats, row_stamp: Times, row_fault: Any, late: Any,
+) -> tuple[int, int, int]:  # fmt: skip
+    start, ticks, lates = position, 0, 0
+    closed = (tick - every) // step * step  # the newest row of history
+    while True:
+        clock = heard[position] if position < len(tags) else end
+        if clock - tick > len(row_value) * every and (ticks or position > start):
+            return position, ticks, lates  # the caller sees each long gap from its beginning, and may skip it
+        while tick < clock:
+            if ticks == len(row_value):
+                return position, ticks, lates
+            _sample(state, tick, every, row_value[ticks], row_stamp[ticks], row_fault[ticks])
+            closed = tick // step * step
+            ticks += 1
+            tick += every
+        if position == len(tags):
+            return position, ticks, lates
+        c = column[tags[position]]
+        if c >= 0:
+            tag, stamp, value, kind = state[c], stamps[position], values[position], kinds[position]
+            for code in missing_codes[c]:
+                if value == code:
+                    value = np.nan
+            is_late = stamp <= closed and kind != UNKNOWN_AGE
+            first_number = not tag.numeric and value < CATEGORY_FLOOR
+            if (is_late or first_number) and (ticks or clock > pause or lates == len(late)):
+                return position, ticks, lates
+            if first_number:
+                tag.numeric = 1
+            elif tag.numeric and not tag.category and value >= CATEGORY_FLOOR:
+                value = np.nan
+            is_newest = stamp >= tag.stamp and not (kind == HISTORICAL and is_late)
+            if is_newest:
+                _take(tag, stamp, value, kind, clock, every)
+            if is_late:
+                entry = late[lates]
+                entry.column, entry.stamp, entry.value = c, stamp, value
+                entry.fault = _value_fault(tag, every) if is_newest else _past_fault(tag, value)
+                entry.expires = stamp + _stale_limit(tag, every)
+                lates += 1
+        position += 1
+
+
+@njit(cache=True)
+def _take(tag: Any, stamp: int, value: float, kind: int, clock: int, every: int) -> None:
+    if kind == UNKNOWN_AGE:
+        if value != tag.value or tag.kind == LASTING:  # else the broker repeats what is known already
+            tag.value, tag.kind, tag.stamp, tag.heard, tag.changed = value, kind, stamp - 1, clock, stamp
+        return
+    if stamp == tag.stamp:  # sent again, or amended: it says nothing about the tag's rhythm
+        tag.value, tag.kind = value, kind
+        return
+    if tag.stamp == NEVER:
+        tag.changed = stamp
+    else:
+        gap = stamp - tag.stamp
+        overlong = gap > _stale_limit(tag, every)
+        tag.gap_longest = _longest(tag.gap_longest, gap, overlong, tag.gap_count - tag.gap_last_overlong)
+        if overlong:
+            tag.gap_last_overlong = tag.gap_count
+        tag.gap_count += 1
+        if np.isnan(value) or np.isnan(tag.value):
+            tag.changed = stamp
+        elif value != tag.value:
+            flat = stamp - tag.changed
+            overlong = flat > _frozen_limit(tag, every)
+            tag.flat_longest = _longest(tag.flat_longest, flat, overlong, tag.flat_count - tag.flat_last_overlong)
+            if overlong:
+                tag.flat_last_overlong = tag.flat_count
+            tag.flat_count += 1
+            tag.changed, tag.gaps_at_change = stamp, tag.gap_count
+    if tag.min <= value <= tag.max:
+        tag.outside = tag.outside + 1 if _far_outside(tag, value) else 0
+        if not 0 < tag.outside <= SPIKE_LENGTH:
+            tag.outside = 0
+            tag.low = value if value <= tag.low else tag.low + FADE * (value - tag.low)
+            tag.high = value if value >= tag.high else tag.high + FADE * (value - tag.high)
+    tag.lagging = tag.lagging + 1 if clock - stamp > LAG_LIMIT else 0
+    # One old stamp is an old reading. A run of them is a gateway that is alive, with a slow clock or a backlog.
+    tag.heard = stamp if tag.lagging == 1 else clock
+    tag.value, tag.stamp, tag.kind = value, stamp, kind
+
+
+@njit(cache=True)
+def _longest(longest: float, pause: int, overlong: bool, since_overlong: int) -> float:
+    """An outage must not teach a tag that outages are normal, unless they are."""
+    if overlong and since_overlong >= HABIT:
+        return 3 * longest
+    return max(longest * (1 - FADE), pause)
+
+
+@njit(cache=True)
+def _is_analogue(tag: Any) -> bool:
+    return not tag.category and tag.value < CATEGORY_FLOOR and tag.flat_count >= ANALOGUE_SHARE * tag.gaps_at_change
+
+
+@njit(cache=True)
+def _stale_limit(tag: Any, every: int) -> int:
+    if tag.stale_after:
+        return tag.stale_after
+    if tag.kind == LASTING or tag.gap_count < ENOUGH_HISTORY:
+        return FOREVER
+    return max(int(STALE_FACTOR * tag.gap_longest), STALE_TICKS * every)
+
+
+@njit(cache=True)
+def _frozen_limit(tag: Any, every: int) -> int:
+    if tag.frozen_after:
+        return tag.frozen_after
+    if tag.flat_count < ENOUGH_HISTORY or not _is_analogue(tag):
+        return FOREVER
+    return max(int(FROZEN_FACTOR * tag.flat_longest), FROZEN_TICKS * every)
+
+
+@njit(cache=True)
+def _far_outside(tag: Any, value: float) -> bool:
+    span = tag.high - tag.low
+    return tag.flat_count >= SPIKE_HISTORY and _is_analogue(tag) and not tag.low - span <= value <= tag.high + span
+
+
+@njit(cache=True)
+def _past_fault(tag: Any, value: float) -> int:
+    return BAD if np.isnan(value) else SPIKE if _far_outside(tag, value) else HEALTHY
+
+
+@njit(cache=True)
+def _value_fault(tag: Any, every: int) -> int:
+    if np.isnan(tag.value):
+        return MISSING if tag.stamp == NEVER else BAD
+    if tag.kind == UNKNOWN_AGE:
+        return RETAINED
+    if tag.outside:
+        return SPIKE
+    return FROZEN if tag.stamp - tag.changed > _frozen_limit(tag, every) else HEALTHY
+
+
+@njit(cache=True)
+def _sample(state: Any, time: int, every: int, value: Floats, stamp: Times, fault: Any) -> None:
+    for c in range(len(state)):
+        tag = state[c]
+        value[c], stamp[c], fault[c] = tag.value, tag.stamp, _value_fault(tag, every)
+        if fault[c] == HEALTHY and time - tag.heard > _stale_limit(tag, every):
+            fault[c] = STALE
+        elif fault[c] == HEALTHY and tag.lagging > 1:
+            fault[c] = LAGGING

@@ -1,0 +1,200 @@
+"""One model, from its readings and labs to its forecasts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from scipy.special import ndtr
+
+from streamid.engine.archive import LOWER, UPPER, VALUE, Archive
+from streamid.engine.features import Features
+from streamid.engine.history import History
+from streamid.engine.lab_tags import Held, LabTag
+from streamid.engine.learner import Learner
+from streamid.engine.ledger import due_time
+from streamid.engine.predictor import Z90, Predictor
+from streamid.engine.quality import Inspector
+from streamid.engine.ramp import Ramp, RampState
+from streamid.engine.records import Forecasts, Lab, Readings, Times
+from streamid.engine.sensors import Rows, Sensors
+from streamid.engine.spec import PlantSpec
+from streamid.engine.times import FOREVER, NEVER
+from streamid.engine.tuned import Submit
+from streamid.models.contract import Floats
+
+TICKS_AT_ONCE = 128
+VALID_TICKS = 3  # a forecast outlives two that are lost
+# After a longer gap the ticks in it are skipped. Live, nobody waits for old forecasts.
+MOST_CATCH_UP = {"wall": 60, "data": 250_000}
+
+
+class Checkpoint(msgspec.Struct):
+    """What the ledger and history do not hold."""
+
+    next_tick: int = NEVER
+    sensors: dict[str, dict[str, Any]] = {}
+    labels: dict[float, str] = {}
+    amended: tuple[int, int] | None = None  # the times between which late readings changed history
+    ramp: RampState | None = None
+    lab_tags: dict[str, Held] = {}
+
+
+class SoftSensor:
+    def __init__(
+        self, name: str, plant: PlantSpec, positions: dict[str, int], archive: Archive, submit: Submit
+    ) -> None:
+        self.name, self._archive, self._catch_up = name, archive, MOST_CATCH_UP[plant.clock]
+        self.spec = spec = plant.model[name]
+        saved = archive.state(name, "checkpoint", Checkpoint) or Checkpoint()
+        self.next_tick = saved.next_tick if saved.next_tick == NEVER else self._tick_from(saved.next_tick)
+        self._amended = saved.amended
+        self.features = Features(spec, plant.calc, saved.labels)
+        settings = {tag: spec.of_input(tag) for tag in self.features.tags}
+        self.sensors = Sensors(settings, positions, spec.every, spec.step, saved.sensors)
+        self.history = History(name, spec, self.features.tags, plant.keep, archive)
+        self.predictor = Predictor(name, spec, plant.calc, archive, submit)
+        self.learner = Learner(name, spec, self.sensors, self.history, self.features, self.predictor, archive)
+        self.inspector = Inspector(spec, plant.calc, self.features, self.predictor)
+        self._ramp = Ramp(spec, self.predictor, saved.ramp)
+        self._lab_tags = [
+            LabTag(name, output, given, spec.every, plant.zone, positions, saved.lab_tags.get(output, Held()))
+            for output, given in spec.output.items()
+            if given.tag is not None
+        ]
+        self.latest: list[Forecasts] = []  # by output
+        self.latest_window: tuple[Floats, Floats, np.ndarray] | None = None  # with its baselines and faults
+        self._numeric = self.sensors.numeric_count
+        self.learner.relearn()
+
+    def advance(self, readings: Readings, heard: Times, end: int) -> Iterator[Forecasts]:
+        """Takes the readings, and issues every tick before `end`."""
+        every = self.spec.every
+        if readings.labels:
+            used = readings.value[self.sensors.uses(readings.tag)].tolist()
+            self.features.remember_labels(
+                {code: readings.labels[code] for code in sorted(readings.labels.keys() & used)}
+            )
+        for lab_tag in self._lab_tags:
+            for lab in lab_tag.scan(readings, heard, end):
+                self.learner.receive(lab)
+        position = 0
+        while True:
+            clock = int(heard[position]) if position < len(readings) else end
+            if self.next_tick == NEVER:
+                self.next_tick = self._tick_from(clock)
+            elif clock - self.next_tick > self._catch_up * every:
+                self.history.write(self._newest_row + 1, self.sensors.at((self._newest_row + 1) * self.spec.step))
+                self.next_tick = self._tick_from(clock - 1)
+            ticks = min(TICKS_AT_ONCE, max(0, -((self.next_tick - end) // every)))
+            pause = max(self.learner.ledger.next_due, clock)
+            scan = self.sensors.scan(readings, heard, position, self.next_tick, ticks, end, pause)
+            position = scan.position
+            if len(scan.late):
+                self._note_amended(self.history.amend(scan.late, self._newest_row))
+            if self._numeric != self.sensors.numeric_count:  # text that was taken for a grade was a fault after all
+                self._numeric = self.sensors.numeric_count
+                if self.features.labels:
+                    self.learner.relearn()
+            if len(scan.rows.value):
+                yield from self._issue(self.next_tick + every * np.arange(len(scan.rows.value)), scan.rows)
+            clock = int(heard[position]) if position < len(readings) else end
+            self._activate(min(clock, self.next_tick) - 1)
+            if position == len(readings) and self.next_tick >= end:
+                return
+
+    def receive(self, lab: Lab, clock: int) -> None:
+        self.learner.receive(lab)
+        if due_time(lab) <= clock:
+            row = clock // self.spec.step
+            if row > self._newest_row:  # its tick is not issued yet. If more readings come, the lab is joined anew
+                self.history.write(row, self.sensors.at(row * self.spec.step))
+                self._note_amended((row, row))
+            self._activate(clock)
+
+    def rewind(self, time: int) -> None:
+        self.next_tick = self._tick_from(time)
+        self.sensors.rewind(time)
+
+    def save(self) -> None:
+        self.history.save()
+        held = {lab_tag.output: lab_tag.held for lab_tag in self._lab_tags}
+        state = Checkpoint(
+            self.next_tick, self.sensors.save(), self.features.labels, self._amended, self._ramp.state(), held
+        )
+        self._archive.save_state(self.name, "checkpoint", state)
+
+    @property
+    def _newest_row(self) -> int:
+        return (self.next_tick - self.spec.every) // self.spec.step
+
+    def _tick_from(self, time: int) -> int:
+        return -(-time // self.spec.every) * self.spec.every
+
+    def _activate(self, time: int) -> None:
+        if self.learner.ledger.next_due <= time:
+            self.learner.activate(time, time // self.spec.step)
+
+    def _note_amended(self, rows: tuple[int, int] | None) -> None:
+        if rows is not None:
+            first, last = self._amended or (FOREVER, NEVER)
+            self._amended = min(first, rows[0] * self.spec.step), max(last, rows[1] * self.spec.step)
+
+    def _issue(self, times: Times, rows: Rows) -> Iterator[Forecasts]:
+        step = self.spec.step
+        on_grid = self._on_grid(times)
+        self.history.write(-(-int(times[0]) // step), rows.part(on_grid))
+        self.next_tick = int(times[-1]) + self.spec.every
+        self._activate(int(times[0]) - 1)
+        if self._amended is not None:
+            (first, last), self._amended = self._amended, None
+            self.learner.rematch(first // step, last // step, int(times[0]) // step)
+        start = 0
+        while start < len(times):
+            self._activate(int(times[start]))
+            due = self.learner.ledger.next_due
+            stop = len(times) if due > times[-1] else int(np.searchsorted(times, due))
+            yield from self._forecast(times[start:stop], rows.part(slice(start, stop)))
+            start = stop
+
+    def _on_grid(self, times: Times) -> slice:
+        spec = self.spec
+        return slice(-int(times[0]) % spec.step // spec.every, None, spec.step // spec.every)
+
+    def _forecast(self, times: Times, rows: Rows) -> list[Forecasts]:
+        spec = self.spec
+        ticks = self.features.for_ticks(self.history, times, rows)
+        prediction, adaptive = self.predictor.predict(ticks.windows, times + spec.horizon, ticks.baseline)
+        if self._ramp.is_set:
+            prediction = self._ramp.apply(times + spec.horizon, ticks, prediction)
+        self.inspector.review(tuple(bool(self.learner.open_suspects(output)) for output in spec.outputs))
+        verdict = self.inspector.judge(times, rows.value, ticks, prediction, adaptive)
+        self.history.write_issued(-(-int(times[0]) // spec.step), verdict.issued[self._on_grid(times)])
+        self.latest, self.latest_window = [], (ticks.windows[-1].copy(), ticks.baseline[-1], ticks.faults[-1])
+        for i, output in enumerate(spec.outputs):
+            value, lower, upper = (verdict.issued[:, i, column].copy() for column in (VALUE, LOWER, UPPER))
+            off_spec = self._off_spec(output, ticks.windows[:, 0], value, lower, upper)
+            self.latest.append(
+                Forecasts(
+                    self.name, output, times, spec.horizon, VALID_TICKS * spec.every, value, lower, upper,
+                    prediction.bias[:, i] + 0 * value, off_spec, verdict.quality[:, i], verdict.reasons[i],
+                    self.predictor.model_id,
+                )
+            )  # fmt: skip
+        return self.latest
+
+    def limits(self, output: str, inputs: Floats) -> tuple[float, float] | None:
+        """The specification, for the grade in this row of a window."""
+        limits = self.spec.of_output(output).spec
+        return limits.get(self.features.grade(inputs)) if isinstance(limits, dict) else limits
+
+    def _off_spec(self, output: str, inputs: Floats, value: Floats, lower: Floats, upper: Floats) -> Floats:
+        if self.spec.of_output(output).spec is None:
+            return np.full(len(value), np.nan)
+        low, high = np.array([self.limits(output, row) or (np.nan, np.nan) for row in inputs]).T
+
+        def below(limit: Floats) -> Floats:  # each half of the interval is taken for half a normal distribution
+            half = np.where(limit < value, value - lower, upper - value)
+            return ndtr(Z90 * (limit - value) / np.maximum(half, 1e-100))
+
+        return below(low) + 1 - below(high)

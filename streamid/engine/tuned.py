@@ -1,0 +1,70 @@
+"""A forecaster, with its tuning jobs handed to the driver and their results kept."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from hashlib import blake2b
+
+import msgspec
+
+from streamid.engine.archive import Archive
+from streamid.models.contract import Design, Sample, Tuning
+from streamid.models.forecaster import Forecaster
+
+Submit = Callable[[Callable[[], Tuning]], Future[Tuning]]
+
+
+def run_now(job: Callable[[], Tuning]) -> Future[Tuning]:
+    """How backtests and the data clock run a job: they wait for it."""
+    done: Future[Tuning] = Future()
+    done.set_result(job())
+    return done
+
+
+class TunedForecaster:
+    def __init__(self, model: str, slot: str, design: Design, archive: Archive, submit: Submit) -> None:
+        self._key, self._archive, self._submit = (model, slot), archive, submit
+        self._tunings = archive.state(model, slot, dict[str, Tuning]) or {}
+        self.forecaster = Forecaster(design, dict(self._tunings))
+        self._running: dict[str, Future[Tuning]] = {}
+        self._digests: dict[tuple[str, int, str], int] = {}
+        self._changed = True
+        self.digest = digest(repr(design))  # of all that the forecasts depend on, in whatever order it came
+        for name, tuning in self._tunings.items():
+            self._note(("tuning", 0, name), digest(tuning))
+
+    @property
+    def is_tuning(self) -> bool:
+        return bool(self._running)
+
+    def put(self, sample: Sample) -> None:
+        self.forecaster.put(sample)
+        content = (sample.output, sample.time, sample.value, sample.extra_variance, sample.window.tobytes())
+        self._note(("sample", sample.output, sample.key), digest(content))
+
+    def drop(self, output: int, key: str) -> None:
+        if ("sample", output, key) in self._digests:
+            self.forecaster.drop(output, key)
+            self._note(("sample", output, key), 0)
+
+    def tune(self) -> None:
+        """Starts the jobs that are due, and adopts those that have finished."""
+        while self._changed or any(job.done() for job in self._running.values()):
+            for name in [name for name, job in self._running.items() if job.done()]:
+                self._tunings[name] = tuning = self._running.pop(name).result()
+                self.forecaster.adopt(name, tuning)
+                self._note(("tuning", 0, name), digest(tuning))
+                self._archive.save_state(*self._key, dict(self._tunings))
+            self._changed = False
+            for job in self.forecaster.due():
+                if job.name not in self._running:
+                    self._running[job.name] = self._submit(job.run)
+
+    def _note(self, key: tuple[str, int, str], new: int) -> None:
+        self.digest ^= self._digests.pop(key, 0) ^ new
+        if new:
+            self._digests[key] = new
+        self._changed = True
+
+
+def digest(content: object) -> int:
+    return int.from_bytes(blake2b(msgspec.msgpack.encode(content, order="sorted"), digest_size=6).digest())

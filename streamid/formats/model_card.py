@@ -1,0 +1,42 @@
+"""The retained message that says what a model has identified, and how well it does."""
+
+from dataclasses import asdict
+
+import msgspec
+
+from streamid.engine.snapshot import OutputSnapshot
+from streamid.engine.times import iso
+from streamid.engine.track import Score
+from streamid.models.contract import Identification
+
+GAINS_NOTE = "Gains are what the data shows, not what a move would cause."
+NOTHING_EXPLAINED = "The sensors explain nothing here: the forecast follows the labs."
+
+
+def encode_model_card(
+    output: OutputSnapshot, found: Identification | None, by_grade: dict[str, Score], time: int
+) -> bytes:
+    card: dict[str, object] = {
+        "time": iso(max(time, 0)),
+        "model_id": output.model_id,
+        "unit": output.unit,
+        "labs": {status: count for status, count in output.labs.items() if count},
+        "scores": _scores(output.score),
+        "scores_by_grade": {grade: _scores(score) for grade, score in by_grade.items()},
+        "repeatability": output.repeatability,
+        "analyser_offset": output.analyser_offset,
+        "equation": None,
+    }
+    if found is not None:
+        card |= {
+            "equation": found.equation,
+            "inputs": [asdict(effect) for effect in found.effects],
+            "explained": found.explained,
+            "members": found.members,
+            "note": NOTHING_EXPLAINED if found.inputs_explain_nothing else GAINS_NOTE,
+        }
+    return msgspec.json.encode(card, enc_hook=lambda number: number.item())
+
+
+def _scores(score: Score | None) -> dict[str, object] | None:
+    return None if score is None else msgspec.structs.asdict(score) | {"skill": score.skill}

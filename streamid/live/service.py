@@ -1,0 +1,79 @@
+"""The daemon as a process: start-up order, signals, reloading and a clean stop."""
+
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from streamid.config import Config
+from streamid.engine.engine import one_blas_thread
+from streamid.errors import InputError
+from streamid.live.client import ClientFactory
+from streamid.live.daemon import Daemon
+from streamid.live.logs import log, set_up_logging
+from streamid.live.warmup import warm_up
+from streamid.live.web import WebServer
+from streamid.store.store import Store
+
+STOP_SECONDS = 5.0
+NEED_A_RESTART = ("instance", "state_dir", "clock", "mqtt", "http")
+
+
+class _Stopped(BaseException):
+    """A stop before the loop has begun, when there is nothing to save."""
+
+
+def serve(load: Callable[[], Config]) -> None:
+    config = load()
+    set_up_logging(config.log)
+    factory = ClientFactory(config.mqtt)
+    asked: set[int] = set()
+    daemon = None
+
+    def on_signal(number: int, _frame: object) -> None:
+        asked.add(number)  # the loop notices within IDLE_SECONDS; a lock taken here could deadlock
+        if daemon is None and number in stops:
+            raise _Stopped
+
+    stops = {signal.SIGTERM, signal.SIGINT}
+    reloads = {signal.SIGHUP} if hasattr(signal, "SIGHUP") else set()
+    for number in stops | reloads:
+        signal.signal(number, on_signal)
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(Store.writing(config.state_dir))
+            web = stack.enter_context(WebServer(config.http.listen))
+            stack.enter_context(one_blas_thread())
+            log.info("starting; the page is at %s", web.address)
+            warm_up({spec.method for spec in config.model.values()})
+            web.daemon = daemon = Daemon(config, store, factory)
+        except _Stopped:
+            return
+        log.info(
+            "restored %s",
+            ", ".join(f"{name} ({len(m.learner.ledger.results)} results)" for name, m in daemon.engine.models.items())[
+                :500
+            ],
+        )
+        daemon.start()
+        while not asked & stops:
+            if asked & reloads:
+                asked -= reloads
+                _reload(daemon, load)
+            daemon.turn()
+            daemon.wait()
+        daemon.stop(STOP_SECONDS)
+        log.info("stopped")
+
+
+def _reload(daemon: Daemon, load: Callable[[], Config]) -> None:
+    try:
+        config = load()
+        if changed := [key for key in NEED_A_RESTART if getattr(config, key) != getattr(daemon.config, key)]:
+            raise InputError(f"a change of {', '.join(changed)} needs a restart")
+    except InputError as error:
+        daemon.reloads_failed += 1
+        log.error("not reloaded, so the old config goes on: %s", error)
+        return
+    set_up_logging(config.log)
+    daemon.reload(config)
+    log.info("reloaded")

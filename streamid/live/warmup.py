@@ -1,0 +1,29 @@
+"""Compiles or loads the kernels before the daemon says that it is ready, by running a toy plant."""
+
+import numpy as np
+
+from streamid.engine.engine import Engine
+from streamid.engine.records import Lab, ReadingBuffer
+from streamid.engine.snapshot import identification
+from streamid.engine.spec import PlantSpec
+from streamid.engine.times import SECOND
+from streamid.store.store import Store
+
+_LABS = 14
+
+
+def warm_up(methods: set[str]) -> None:
+    toy = {"inputs": ["a", "b"], "outputs": ["x", "y"], "every": "1s", "memory": "2s"}
+    plant = PlantSpec.model_validate({"model": {method: toy | {"method": method} for method in sorted(methods)}})
+    with Store.scratch() as store:
+        engine = Engine(plant, store)
+        buffer = ReadingBuffer(engine.tags)
+        for second, (a, b) in enumerate(np.random.default_rng(0).normal(size=(_LABS, 2)).tolist(), 10):
+            buffer.add("a", second * SECOND, a)
+            buffer.add("b", (second - 1) * SECOND, b)  # late, so that history is amended too
+            values = {"x": a + b, "y": a * b}
+            labs = [Lab(name, key, None, second * SECOND, values[key]) for name in plant.model for key in values]
+            engine.step(buffer.take(), labs, now=second * SECOND)
+        engine.step(buffer.take())
+        for model in engine.models.values():
+            identification(model, 0)

@@ -1,0 +1,100 @@
+"""A backtest's result, as text for a terminal."""
+
+import io
+from datetime import timedelta
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from streamid.engine.track import Score
+from streamid.formats.model_card import GAINS_NOTE, NOTHING_EXPLAINED
+from streamid.models.contract import InputEffect
+from streamid.offline.backtest import Backtest, Outcome
+
+MOST_INPUTS = 8
+LEAST_IMPORTANCE = 0.01
+
+
+def summary(result: Backtest) -> str:
+    text = io.StringIO()
+    console = Console(file=text, width=200, markup=False, emoji=False, highlight=False)
+    console.print(_scores(result.outcomes))
+    console.print("Errors are RMSE, of forecasts as they were issued. Coverage is that of the 90% interval.")
+    for outcome in result.outcomes:
+        labs = ", ".join(f"{count} {status}" for status, count in outcome.labs.items()) or "none"
+        console.print(f"\n{outcome.model}/{outcome.output}: lab results: {labs}")
+        if outcome.analyser_offset is not None:
+            console.print(f"It reads {outcome.analyser_offset:+.4g} against its reference.")
+        found = outcome.identification
+        if found is not None:
+            console.print(NOTHING_EXPLAINED if found.inputs_explain_nothing else _effects(found.effects))
+    console.print(f"\n{GAINS_NOTE} A dash: the data cannot pin it down.")
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _table(rows: list[dict[str, str]]) -> Table:
+    """A column that is empty throughout is left out."""
+    columns = [name for name in rows[0] if any(row[name] for row in rows)]
+    table = Table(box=box.MARKDOWN, show_edge=False, pad_edge=False)
+    for place, name in enumerate(columns):
+        table.add_column(name, justify="right" if place else "left")
+    for row in rows:
+        table.add_row(*(row[name] for name in columns))
+    return table
+
+
+def _scores(outcomes: list[Outcome]) -> Table:
+    def row(name: str, score: Score | None, repeatability: float | None) -> dict[str, str]:
+        return {
+            "output": name,
+            "labs scored": str(score.labs if score else 0),
+            "streamid": _shown(score and score.rmse) or "-",
+            "last lab": _shown(score and score.last_lab_rmse) or "-",
+            "skill": _shown(score and score.skill, ".0%"),
+            "coverage": _shown(score and score.coverage, ".0%"),
+            "baseline + bias": _shown(score and score.baseline_rmse),
+            "fully adaptive": _shown(score and score.adaptive_rmse),
+            "lab repeatability": _shown(repeatability),
+        }
+
+    rows = []
+    for outcome in outcomes:
+        rows.append(row(f"{outcome.model}/{outcome.output}", outcome.score, outcome.repeatability))
+        rows += [row(f"  {grade}", score, None) for grade, score in outcome.scores_by_grade.items()]
+    return _table(rows)
+
+
+def _effects(effects: tuple[InputEffect, ...]) -> Table:
+    ranked = sorted(effects, key=lambda effect: -effect.importance)
+    shown = [
+        e
+        for i, e in enumerate(ranked)
+        if i == 0 or e.at_bound or (i < MOST_INPUTS and e.importance >= LEAST_IMPORTANCE)
+    ]
+    return _table(
+        [
+            {
+                "input": effect.input,
+                "importance": f"{effect.importance:.0%}",
+                "gain": _shown(effect.gain) or "-",
+                "gain's interval": ""
+                if effect.gain_lower is None
+                else f"{effect.gain_lower:.3g} to {effect.gain_upper:.3g}",
+                "dead time": _duration(effect.dead_time),
+                "settling time": _duration(effect.settling_time),
+                "bound": "active" * effect.at_bound,
+            }
+            for effect in shown
+        ]
+    )
+
+
+def _shown(number: object, style: str = ".4g") -> str:
+    return "" if number is None else format(number, style)
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return f"{seconds:.3g} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))

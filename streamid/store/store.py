@@ -1,0 +1,180 @@
+"""The engine's archive, in SQLite. Saves wait in memory until `commit`, and survive one that fails."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from streamid.engine.archive import Block, Result, Window
+from streamid.engine.records import Lab
+from streamid.store import codec
+from streamid.store.database import FILE_NAME, Damaged, explained, locked, open_reader, open_scratch, open_writer
+
+MOST_REJECTED = 10_000  # messages, of which the first bytes are kept
+REJECTED_BYTES = 4096
+MOST_UNSAVED_BLOCKS = 5_000  # while writes fail, older history gives way; labs never do
+
+T = TypeVar("T")
+_RESULT = msgspec.json.Decoder(Result)
+_BY_IDENTITY = "model = ? AND output = ? AND identity = ?"
+_UPSERTS = {
+    "results": "INSERT INTO results VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET result = excluded.result",
+    "windows": "INSERT OR REPLACE INTO windows VALUES (?, ?, ?, ?)",
+    "blocks": "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?)",
+    "states": "INSERT OR REPLACE INTO states VALUES (?, ?, ?)",
+}
+
+
+class WriteFailed(Exception):
+    """The disk is full, or the database is locked. Nothing was lost, and a later commit may succeed."""
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, path: Path | str) -> None:
+        self._db, self._path = connection, path
+        self._unsaved: dict[str, dict[tuple, bytes | str]] = {table: {} for table in _UPSERTS}
+        self._rejected: list[tuple[str, int, str, bytes]] = []
+        self._expired: list[tuple[str, int]] = []
+
+    @classmethod
+    @contextmanager
+    def writing(cls, state_dir: Path) -> Iterator["Store"]:
+        with locked(state_dir), cls(open_writer(state_dir / FILE_NAME), state_dir / FILE_NAME) as store:
+            yield store
+
+    @classmethod
+    def reading(cls, state_dir: Path) -> "Store":
+        """Works beside a running daemon."""
+        return cls(open_reader(state_dir / FILE_NAME), state_dir / FILE_NAME)
+
+    @classmethod
+    def scratch(cls) -> "Store":
+        return cls(open_scratch(), "the temporary database")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._rejected) or any(self._unsaved.values())
+
+    def commit(self) -> None:
+        if not self.has_unsaved:
+            return
+        try:
+            with self._db:
+                for table, rows in self._unsaved.items():
+                    self._db.executemany(_UPSERTS[table], [(*key, content) for key, content in rows.items()])
+                # Only a few at a time, so that a clock that leaps ahead cannot empty the history.
+                oldest = "SELECT rowid FROM blocks WHERE model = ? AND ends < ? ORDER BY ends LIMIT 2"
+                self._db.executemany(f"DELETE FROM blocks WHERE rowid IN ({oldest})", self._expired)
+                if self._rejected:
+                    self._db.executemany("INSERT INTO rejected VALUES (?, ?, ?, ?)", self._rejected)
+                    self._db.execute("DELETE FROM rejected WHERE rowid <= last_insert_rowid() - ?", (MOST_REJECTED,))
+        except sqlite3.OperationalError as error:
+            raise WriteFailed(f"{self._path}: {error}") from None
+        except sqlite3.DatabaseError as error:
+            raise Damaged(self._path, error) from None
+        self._unsaved, self._rejected, self._expired = {table: {} for table in _UPSERTS}, [], []
+
+    def blocks(self, model: str, start: int, end: int) -> list[Block]:
+        query = (
+            "SELECT model, ends, starts, block FROM blocks WHERE model = ? AND ends > ? AND starts < ? ORDER BY ends"
+        )
+        with explained(self._path):
+            found = {row[:3]: row[3] for row in self._db.execute(query, (model, start, end))}
+            for key, block in self._unsaved["blocks"].items():
+                if key[0] == model and key[1] > start and key[2] < end:
+                    found[key] = block
+            return [codec.decode_block(block) for block in found.values()]
+
+    def save_block(self, model: str, block: Block, forget_before: int) -> None:
+        unsaved = self._unsaved["blocks"]
+        unsaved[model, block.end, block.start] = codec.encode_block(block)
+        self._expired.append((model, forget_before))
+        if len(unsaved) > MOST_UNSAVED_BLOCKS:
+            del unsaved[next(iter(unsaved))]
+        del self._expired[:-MOST_UNSAVED_BLOCKS]
+
+    def models(self) -> list[str]:
+        with explained(self._path):
+            return [name for (name,) in self._db.execute("SELECT DISTINCT model FROM results")]
+
+    def results(self, model: str) -> Iterator[Result]:
+        """In order of first arrival."""
+        query = "SELECT model, output, identity, result FROM results WHERE model = ? ORDER BY rowid"
+        with explained(self._path):
+            found = {row[:3]: row[3] for row in self._db.execute(query, (model,))}
+            found |= {key: result for key, result in self._unsaved["results"].items() if key[0] == model}
+            return iter([_RESULT.decode(result) for result in found.values()])
+
+    def save_result(self, model: str, result: Result) -> None:
+        self._unsaved["results"][model, result.output, result.identity] = msgspec.json.encode(result).decode()
+
+    def rename_output(self, model: str, old: str, new: str) -> None:
+        results = list(self.results(model))
+        taken = {result.identity for result in results if result.output == new}
+
+        def renamed(labs: list[Lab]) -> list[Lab]:
+            return [msgspec.structs.replace(lab, output=new) for lab in labs]
+
+        with explained(self._path), self._db:
+            for result in results:
+                if result.output == old and result.identity not in taken:
+                    result.output, result.versions, result.outranked = (
+                        new,
+                        renamed(result.versions),
+                        renamed(result.outranked),
+                    )
+                    key, text = (model, old, result.identity), msgspec.json.encode(result).decode()
+                    self._db.execute(
+                        f"UPDATE results SET output = ?, result = ? WHERE {_BY_IDENTITY}", (new, text, *key)
+                    )
+                    self._db.execute(f"UPDATE windows SET output = ? WHERE {_BY_IDENTITY}", (new, *key))
+
+    def window(self, model: str, result: Result) -> Window | None:
+        key = (model, result.output, result.identity)
+        with explained(self._path):
+            stored = self._load("windows", key, f"SELECT readings FROM windows WHERE {_BY_IDENTITY}")
+            return None if stored is None else codec.decode_window(stored)
+
+    def save_window(self, model: str, result: Result, window: Window) -> None:
+        self._unsaved["windows"][model, result.output, result.identity] = codec.encode_window(window)
+
+    def state(self, model: str, name: str, kind: type[T]) -> T | None:
+        with explained(self._path):
+            stored = self._load("states", (model, name), "SELECT state FROM states WHERE model = ? AND name = ?")
+            return None if stored is None else msgspec.msgpack.decode(stored, type=kind)
+
+    def save_state(self, model: str, name: str, state: object) -> None:
+        self._unsaved["states"][model, name] = msgspec.msgpack.encode(state)
+
+    def save_rejected(self, model: str, received_at: int, reason: str, payload: bytes) -> None:
+        self._rejected.append((model, received_at, reason, payload[:REJECTED_BYTES]))
+
+    def rejected(self) -> list[tuple[str, int, str, bytes]]:
+        with explained(self._path):
+            return self._db.execute(
+                "SELECT model, received_at, reason, payload FROM rejected ORDER BY rowid"
+            ).fetchall()
+
+    def absorb(self, other: "Store", model: str, its_state: bool) -> None:
+        """Copies a model's rows from another database. Results that are here stay; its state replaces ours if asked."""
+        with explained(self._path), self._db:
+            for table, upsert in _UPSERTS.items():
+                replace = its_state and table in ("states", "blocks")
+                values = upsert[upsert.index("VALUES") : upsert.index(")") + 1]
+                rows = other._db.execute(f"SELECT * FROM {table} WHERE model = ? ORDER BY rowid", (model,))
+                self._db.executemany(f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table} {values}", rows)
+
+    def _load(self, table: str, key: tuple, query: str) -> Any:
+        if key in self._unsaved[table]:
+            return self._unsaved[table][key]
+        row = self._db.execute(query, key).fetchone()
+        return None if row is None else row[0]
