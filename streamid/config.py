@@ -72,6 +72,8 @@ class Mqtt(Section):
     """A client certificate."""
     key_file: Local | None = None
     """Its key, if `cert_file` does not hold it."""
+    protocol: Literal["auto", "5", "3.1.1"] = "auto"
+    """The MQTT version. `"auto"` tries 5, then 3.1.1."""
     keepalive: Duration = Field("15s", validate_default=True)
     """A connection that is silent for twice this long is replaced."""
 

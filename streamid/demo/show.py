@@ -56,7 +56,7 @@ def show(seconds: float | None) -> None:
 @contextmanager
 def _daemon(url: str) -> Iterator[tuple[Config, subprocess.Popen]]:
     text = f'clock = "data"\nlog.level = "warning"\nmqtt.url = "{url}"\nhttp.listen = "127.0.0.1:{free_port()}"\n'
-    text += mill.CONFIG
+    text += f'mqtt.protocol = "3.1.1"\n{mill.CONFIG}'
     with tempfile.TemporaryDirectory(prefix="streamid-demo-") as folder:
         path = Path(folder, "demo.toml")
         path.write_text(text, encoding="utf-8")

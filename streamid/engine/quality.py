@@ -105,7 +105,8 @@ class Inspector:
         issued = issued_rows(prediction, adaptive, np.nan)
         findings, quality = _judge(
             issued, times, raw, self._levels, ticks.faults, ticks.plant, ticks.known, ticks.baseline,
-            prediction.strange_input, prediction.new_category, self._standing, self._direct, self._reached, self._required,
+            prediction.strange_input, prediction.new_category, self._standing, self._direct, self._reached,
+            self._required,
         )  # fmt: skip
         reasons: list[list[tuple[str, ...]]] = [[()] * len(times) for _ in self._spec.outputs]
         if quality.any():

@@ -98,6 +98,14 @@ class ReadingBuffer:
     def put(self, position: int, time: int, raw: object, kind: int) -> None:
         self.cells += (position, time, raw if type(raw) is float else reading_value(raw, self._labels), kind)
 
+    def take_rows(self) -> list[tuple[int, int, float | str, int]]:
+        """For a handful of readings: position, time, value or text, and kind."""
+        cells, labels, self.cells, self._labels = iter(self.cells), self._labels, [], {}
+        return [
+            (int(position), int(time), labels.get(value) or reading_value(value, labels), int(kind))
+            for position, time, value, kind in zip(cells, cells, cells, cells, strict=True)
+        ]
+
     def take(self) -> Readings:
         cells, labels, self.cells, self._labels = self.cells, self._labels, [], {}
         tag, time, value, kind = (

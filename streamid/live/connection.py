@@ -27,6 +27,12 @@ from streamid.live.logs import Throttle, log
 FIRST_RETRY, LONGEST_RETRY = 0.25, 10.0  # seconds
 HANDSHAKE_SECONDS = 10.0
 STEADY_SECONDS = 5.0  # a connection that lasted this long resets the backoff
+# What to try, and for how long. Many plant brokers speak only 3.1.1, and some of those meet version 5 with silence.
+PROTOCOLS = {
+    "auto": [(MQTTv5, 1.4), (MQTTv311, HANDSHAKE_SECONDS)],
+    "5": [(MQTTv5, HANDSHAKE_SECONDS)],
+    "3.1.1": [(MQTTv311, HANDSHAKE_SECONDS)],
+}
 
 
 @dataclass(frozen=True)
@@ -114,9 +120,10 @@ class Connection:
         wait = FIRST_RETRY
         while not self._stopping.is_set():
             started, before = time.monotonic(), self.connections
-            attempt = self._try(MQTTv5)
-            if not attempt.answered and not self._stopping.is_set():  # many plant brokers speak only 3.1.1
-                attempt = self._try(MQTTv311)
+            for protocol, patience in PROTOCOLS[self._factory.settings.protocol]:
+                attempt = self._try(protocol, patience)
+                if attempt.answered or self._stopping.is_set():
+                    break
             if self._stopping.is_set():
                 return
             was_up, was_steady = self.connections > before, time.monotonic() - started > STEADY_SECONDS
@@ -131,7 +138,7 @@ class Connection:
             wait = FIRST_RETRY if was_up and was_steady else min(2 * wait, LONGEST_RETRY)
             self._stopping.wait(wait * random.uniform(0.5, 1))
 
-    def _try(self, protocol: MQTTProtocolVersion) -> _Attempt:
+    def _try(self, protocol: MQTTProtocolVersion, patience: float) -> _Attempt:
         role = self.role
         client = self._factory.create(role.client_id, protocol, role.durable)
         attempt = self._attempt = _Attempt(client)
@@ -155,20 +162,20 @@ class Connection:
             )
             return attempt
         client.loop_start()
-        self._watch(attempt)
+        self._watch(attempt, patience)
         was_up, self.client = self.client is not None, None
         if was_up:
             role.on_change(False)
         return attempt
 
-    def _watch(self, attempt: _Attempt) -> None:
+    def _watch(self, attempt: _Attempt, patience: float) -> None:
         """Until the connection ends. An exception ends paho's thread without a word, so the thread is watched too."""
-        deadline = time.monotonic() + HANDSHAKE_SECONDS
+        started = time.monotonic()
         name = f"paho-mqtt-client-{self.role.client_id}"
         while not attempt.ended.wait(0.5):
             if self._stopping.is_set() or not any(thread.name == name for thread in threading.enumerate()):
                 break
-            if self.client is None and time.monotonic() > deadline:
+            if self.client is None and time.monotonic() - started > (HANDSHAKE_SECONDS if attempt.answered else patience):
                 attempt.problem = "the broker does not answer"
                 break
         attempt.client.disconnect()

@@ -18,6 +18,7 @@ from streamid.formats.readings import ReadingDecoder
 from streamid.live.cards import ModelCards
 from streamid.live.client import ClientFactory
 from streamid.live.connection import Connection, Delivery, Role
+from streamid.live.edge_node import EdgeNode
 from streamid.live.inbox import Batch, Inbox, wall_clock
 from streamid.live.logs import Throttle, log
 from streamid.live.outbox import Outbox
@@ -40,6 +41,8 @@ class Daemon:
         self.wake = threading.Event()
         self._tuner = ThreadPoolExecutor(1, "tuning")
         self._throttle = Throttle()
+        self._factory = factory
+        self._edge_node: EdgeNode | None = None
         self._configure(config)
 
         self.inbox = Inbox(sheds=self.is_live, wake=self.wake.set)
@@ -83,6 +86,7 @@ class Daemon:
     def start(self) -> None:
         self.labs.start()
         self.readings.start()
+        self._start_edge_node()
 
     def wait(self) -> None:
         """Until the next tick, or until there is other work."""
@@ -96,6 +100,8 @@ class Daemon:
         started = time.monotonic()
         with self.lock:
             self._announce()
+            if self._edge_node is not None:
+                self._edge_node.turn()
             if self.is_live or len(self.outbox) < BACKLOG:
                 self._take_readings()
             self.outbox.pump()
@@ -110,12 +116,14 @@ class Daemon:
 
     def reload(self, config: Config) -> None:
         with self.lock:
+            self.inbox.note_link(True)  # the old decoder asks for the births that the new one has not heard
             self._take_readings()
             self.engine.save()
             self._next_write = 0
             self._commit(checkpoint=False)
             self._configure(config)
-            self.inbox.note_link(True)  # a new decoder has heard no births
+            self._stop_edge_node()
+            self._start_edge_node()
             self.labs.resubscribe(list(self._lab_topics))
             self.readings.resubscribe(self._decoder.filters)
 
@@ -129,6 +137,7 @@ class Daemon:
             self.outbox.put(self._offline, newest_only=True)
             self.outbox.flush(seconds)
             self.labs.stop()
+            self._stop_edge_node()
             self._tuner.shutdown(wait=False, cancel_futures=True)
 
     def _configure(self, config: Config) -> None:
@@ -139,6 +148,16 @@ class Daemon:
         self._encoder = ForecastEncoder(config.publish, config.mqtt.prefix, int(not self.is_live))
         self._lab_topics = {self.topics.lab(name): name for name in config.model}
         self._cards = ModelCards(engine, self.topics)
+
+    def _start_edge_node(self) -> None:
+        if self.config.publish.sparkplug_group is not None:
+            self._edge_node = EdgeNode(self.config, self._factory, self.wake.set)
+            self._edge_node.connection.start()
+
+    def _stop_edge_node(self) -> None:
+        if self._edge_node is not None:
+            self._edge_node.stop()
+            self._edge_node = None
 
     def _on_lab(self, delivery: Delivery) -> None:
         self.lab_queue.append((delivery, wall_clock()))
@@ -201,6 +220,8 @@ class Daemon:
         for forecasts in step.forecasts:
             if self.is_live and forecasts.time[-1] + forecasts.valid_for < now:
                 continue
+            if self._edge_node is not None:
+                self._edge_node.publish(forecasts)
             for message in self._encoder.encode(forecasts):
                 self.outbox.put(message, newest_only=self.is_live)
                 if self.is_live and len(forecasts.time) > 1:
