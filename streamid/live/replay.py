@@ -29,12 +29,12 @@ class Replay:
         self._config, self._tags = config, config.subscribed_tags
         self._topics = OwnTopics(config.mqtt.prefix)
         encoder = ForecastEncoder(config.publish, config.mqtt.prefix)
-        self._every = {encoder.topic(name, spec.outputs[-1]): spec.every for name, spec in config.model.items()}
+        self._every = {
+            encoder.topic(name, output): spec.every for name, spec in config.model.items() for output in spec.outputs
+        }
         self._tick = min(self._every.values())
         self._span = self._tick * ticks_per_message
-        self._most_ahead = max(
-            2, MOST_AHEAD // ticks_per_message // sum(len(spec.outputs) for spec in config.model.values())
-        )
+        self._most_ahead = max(2, MOST_AHEAD // ticks_per_message // len(self._every))
         self.client = LabClient(config, list(config.model), PATIENCE_SECONDS, [*self._every, self._topics.status("+")])
         self._clock = Clock(self._tags, self._tick, ClockState())  # as the daemon's will be
         self._first = NEVER
