@@ -31,13 +31,8 @@ class EdgeEncoder:
     def __init__(self, group: str, node: str, models: dict[str, ModelSpec]) -> None:
         self._group, self._node = group, node
         self.commands = self._topic("NCMD")
-        self._devices: dict[str, dict[str, _Output]] = {}
         self._birth_number = -1
         self._sequence = 0
-        self.declare(models)
-
-    def declare(self, models: dict[str, ModelSpec]) -> None:
-        """Sets what the next births announce."""
         self._devices = {
             name: {output: _Output(model.of_output(output).unit) for output in model.outputs}
             for name, model in models.items()

@@ -164,8 +164,6 @@ def _try(source: Source, samples: list[Sample], zone: tzinfo | None = None) -> F
         finding.problems += (problem for _, problem in decoder.decode_all([topic.encode()], [payload], 0))
     if zone is None and any("`timezone`" in str(problem) for problem in finding.problems):
         return _try(source, samples, UTC)
-    readings = buffer.take()
-    for position, value in zip(readings.tag.tolist(), readings.value.tolist(), strict=True):
-        finding.values[buffer.tags[position]] = readings.labels.get(value, value)
+    finding.values = {buffer.tags[position]: value for position, _, value, _ in buffer.take_rows()}
     finding.lacks_birth = bool(decoder.take_requests())
     return finding
