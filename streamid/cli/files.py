@@ -1,0 +1,97 @@
+"""The options that every command which reads tables shares."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamid.errors import InputError
+
+if TYPE_CHECKING:
+    from streamid.offline.tables import TableOptions
+
+Command = Callable[..., None]
+
+Sensors = Annotated[
+    list[Path],
+    typer.Option("--sensors", metavar="FILE", help="Sensor history: CSV, TSV, xlsx or Parquet. Repeat for several."),
+]
+Labs = Annotated[
+    list[Path] | None,
+    typer.Option("--labs", metavar="FILE", help="Lab results, in the same formats. Repeat for several."),
+]
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+class Decimal(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+def _table_options(
+    lab_delay: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="How long after sampling a result is known, if the file does not say."),
+    ] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 01/02/2027.")] = None,
+    time_column: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="The time to use, where a file has several. Repeatable.")
+    ] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark, for numbers such as 1,234.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="For text that is not Unicode: cp1252.")] = None,
+    sheet: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Read only this sheet of a workbook. Repeatable.")
+    ] = None,
+) -> "TableOptions":
+    from streamid.engine.section import parse_duration
+    from streamid.offline.tables import TableOptions
+
+    try:
+        delay = None if lab_delay is None else parse_duration(lab_delay)
+    except InputError as error:
+        raise InputError(f"--lab-delay: {error}") from None
+    return TableOptions(
+        date_order=None if date_order is None else date_order.value,
+        decimal=None if decimal is None else "." if decimal is Decimal.point else ",",
+        encoding=encoding,
+        sheets=tuple(sheet or ()),
+        time_columns=tuple(time_column or ()),
+        lab_delay=delay,
+    )
+
+
+def _taking(*left_out: str) -> Callable[[Command], Command]:
+    shared = [each for each in inspect.signature(_table_options).parameters.values() if each.name not in left_out]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            options = _table_options(**{each.name: given.pop(each.name) for each in shared})
+            command(**given, options=options)
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own + shared]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+# A command under one of these has a parameter `options: "TableOptions"`, which the user fills through the flags above.
+history_options = _taking()
+table_options = _taking("lab_delay", "date_order")
+
+
+def print_notes(notes: list[str]) -> None:
+    for note in notes:
+        typer.echo(f"note: {note}", err=True)

@@ -1,0 +1,212 @@
+"""A text file, a workbook or a Parquet file, as tables of cells."""
+
+import codecs
+import csv
+import io
+import re
+import zipfile
+from itertools import islice
+from pathlib import Path
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from streamid.errors import InputError
+from streamid.offline.tables.cells import DOUBTFUL
+from streamid.offline.tables.header import HEAD_ROWS, drop_other_rows, find_header, no_header, tidy
+from streamid.offline.tables.table import Table, TableOptions, listed, loose
+
+LARGEST_FILE = 4_000_000_000  # bytes; for a workbook, unpacked
+MOST_COLUMNS = 10_000
+MOST_CELLS = 500_000_000
+HEAD_BYTES = 4_000_000
+SEPARATORS = "\t;|,"  # the comma is last, since it may also be the decimal mark
+
+
+def read_tables(path: Path, options: TableOptions) -> list[Table]:
+    """The file's table, or one for each sheet that holds data. The content tells the format, whatever the name."""
+    try:
+        _require_below(path, path.stat().st_size, LARGEST_FILE, "bytes")
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1) if not path.is_file() else file.read()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    _require_below(path, len(data), LARGEST_FILE, "bytes")
+    if data.startswith(b"PAR1"):
+        tables = [_parquet(path, data, options)]
+    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        tables = _workbook(path, data, options)
+    else:
+        tables = [_delimited(path, _utf8(path, data, options), options)]
+    if not any(map(len, tables)):
+        raise InputError(f"{path}: there are no rows of data below the header")
+    return [table for table in tables if len(table)]
+
+
+def _require_below(path: Path, size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise InputError(f"{path}: a file is limited to {limit:,} {what}, and this one has {size:,}. Split it")
+
+
+def _require_shape(path: Path, rows: int, columns: int) -> None:
+    _require_below(path, columns, MOST_COLUMNS, "columns")
+    _require_below(path, rows * columns, MOST_CELLS, "cells")
+
+
+def _utf8(path: Path, data: bytes, options: TableOptions) -> bytes:
+    """UTF-8 with no byte-order mark, and every line ending in a line feed."""
+    if not data.isascii():
+        marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        try:
+            data = data.decode(marked).encode()
+        except UnicodeError as error:
+            line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            data = _legacy(f"{path}, row {line}", data, options)
+    if b"\0" in data[:1000]:
+        data = _legacy(str(path), data, options)
+    if re.search(b"\r(?!\n)", data):
+        data = re.sub(b"\r*\n|\r", b"\n", data)
+    return data
+
+
+def _legacy(place: str, data: bytes, options: TableOptions) -> bytes:
+    if options.encoding is None:
+        raise InputError(
+            f"{place}: not UTF-8 text, a workbook or Parquet. If it is text, name its encoding, such as "
+            "--encoding cp1252 (western Windows) or cp1251 (Cyrillic), or save it as UTF-8"
+        )
+    try:
+        return data.decode(options.encoding).encode()
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{place}: --encoding {options.encoding} does not fit: {error}") from None
+
+
+def _delimited(path: Path, data: bytes, options: TableOptions) -> Table:
+    lines = list(islice(io.BytesIO(data[:HEAD_BYTES]), HEAD_ROWS))
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{path}: the file is empty")
+    separator, names, row, header_lines = _layout(path, [line.decode(errors="replace") for line in lines])
+    _require_shape(path, data.count(b"\n"), len(names))
+    # A spare column shows rows that are too long, without refusing those that only end in a separator.
+    width = len(names) + 1
+    body = b"".join([separator.encode() * (width - 1), b"\n", memoryview(data)[sum(map(len, lines[:header_lines])) :]])
+    if b' "' in body:
+        body = re.sub(b'(?m)(^|[%s]) +"' % separator.encode(), rb'\1"', body)
+    quoted = b'"' in body and (b'\n"' in body or separator.encode() + b'"' in body)
+    try:
+        frame = pl.read_csv(
+            body,
+            has_header=False,
+            separator=separator,
+            quote_char='"' if quoted else None,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )[1:]
+    except pl.exceptions.PolarsError:
+        odd = (number for number, line in enumerate(io.BytesIO(body), row + 1) if line.count(b'"') % 2)
+        place = f", row {number}" if (number := next(odd, None)) else ""
+        raise InputError(f"{path}{place}: a quotation mark is not closed, or stands inside a quoted cell") from None
+    table = Table(str(path), [*names, ""], frame.get_columns(), np.arange(len(frame)) + row + 2, options, separator)
+    if len(long := table.text(width - 1).is_not_null().arg_true()):
+        raise InputError(
+            f"{path}, row {table.lines[long[0]]}: more cells than the header's {len(names)}. "
+            f"A cell that holds {separator!r} needs quotation marks"
+        )
+    del table.names[-1], table.columns[-1]
+    drop_other_rows(table)
+    return table
+
+
+def _layout(path: Path, lines: list[str]) -> tuple[str, list[str], int, int]:
+    """The separator, the names, the header's row and the number of lines down to its end."""
+    layouts = []
+    for separator in SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        try:
+            parsed = [(row, reader.line_num) for row in reader]
+        except csv.Error:
+            continue
+        rows = [row for row, _ in parsed]
+        if (header := find_header(rows)) is not None:
+            below = [row for row in rows[header + 1 :] if any(cell.strip() for cell in row)]
+            splits = len(rows[header]) > 1 and 2 * sum(len(row) > 1 for row in below) >= len(below)
+            if splits or separator == ",":
+                layouts.append((separator, [tidy(name) for name in rows[header]], header, parsed[header][1]))
+    if not layouts:
+        raise no_header(str(path))
+    return layouts[0]
+
+
+def _parquet(path: Path, data: bytes, options: TableOptions) -> Table:
+    try:
+        scan = pl.scan_parquet(io.BytesIO(data))
+        schema = scan.collect_schema()
+        _require_shape(path, scan.select(pl.len()).collect().item(), len(schema))
+        frame = scan.select(_plain(name, kind, position) for position, (name, kind) in enumerate(schema.items()))
+        columns = frame.collect().get_columns()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{path}: a damaged Parquet file: {str(error).splitlines()[0]}") from None
+    rows = np.arange(len(columns[0]) if columns else 0) + 1
+    return Table(str(path), [tidy(name) for name in schema], columns, rows, options)
+
+
+def _plain(name: str, kind: pl.DataType, position: int) -> pl.Expr:
+    column = pl.nth(position)
+    if kind.is_nested() or kind in (pl.Binary, pl.Duration):
+        return pl.repeat(None, pl.len(), dtype=pl.String).alias(name)
+    if kind == pl.Float32:  # by its shortest spelling, so that 0.1 stays the 0.1 that a text file would hold
+        return column.cast(pl.String).cast(pl.Float64)
+    return column if kind.is_integer() or kind in (pl.Float64, pl.Datetime) else column.cast(pl.String)
+
+
+def _workbook(path: Path, data: bytes, options: TableOptions) -> list[Table]:
+    try:
+        if data.startswith(b"PK"):
+            _require_small_sheets(path, data)
+        book = fastexcel.read_excel(data)
+        names = [name for name in book.sheet_names if loose(name) in map(loose, options.sheets)]
+        if options.sheets and not names and len(book.sheet_names) > 1:
+            raise InputError(f"{path}: no sheet {listed(options.sheets)}. There is {listed(book.sheet_names, 12)}")
+        sheets = {name: _sheet_cells(book, name) for name in names or book.sheet_names}
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError, EOFError) as error:
+        raise InputError(f"{path}: a damaged or locked workbook, or none: {str(error).splitlines()[0]}") from None
+    tables = []
+    for name, frame in sheets.items():
+        head = [[cell or "" for cell in row] for row in frame.head(HEAD_ROWS).rows()]
+        if (header := find_header(head)) is not None:
+            origin = f"{path}, sheet {name!r}" if len(book.sheet_names) > 1 else str(path)
+            body = frame[header + 1 :]
+            lines = np.arange(len(body)) + header + 2
+            tables.append(Table(origin, [tidy(cell) for cell in head[header]], body.get_columns(), lines, options))
+            drop_other_rows(tables[-1])
+    if not tables:
+        raise no_header(str(path))
+    return tables
+
+
+def _require_small_sheets(path: Path, data: bytes) -> None:
+    """A sheet is loaded as a full rectangle, so one stray cell in a far corner would take all the memory there is."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        _require_below(path, sum(part.file_size for part in archive.infolist()), LARGEST_FILE, "bytes unpacked")
+        for part in archive.namelist():
+            if part.startswith("xl/worksheets/sheet"):
+                with archive.open(part) as sheet:
+                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', sheet.read(4096))
+                if corner:
+                    columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                    _require_below(path, int(corner[2]) * columns, MOST_CELLS, "cells up to a sheet's last used one")
+
+
+def _sheet_cells(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+    """As text. The library's own text rounds numbers to nine decimals, so they are taken from a second reading."""
+    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    columns = []
+    for text, number in zip(texts, numbers, strict=True):
+        exact = number.cast(pl.String).str.strip_suffix(".0")
+        exact = (exact + "0").zip_with(exact.str.contains(DOUBTFUL["."]), exact)  # 1.2340 cannot mean 1234
+        # Text that only looks like a number, such as the id 007, stays as it was typed.
+        rounded = number.is_not_null() & text.str.contains(r"^-?(0|[1-9]\d*)(\.\d*[1-9])?$")
+        columns.append(exact.zip_with(rounded.fill_null(False), text))
+    return pl.DataFrame(columns)

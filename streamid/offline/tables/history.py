@@ -1,0 +1,129 @@
+"""Sensor and lab files as the engine's records."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamid.config import Config
+from streamid.engine.records import PLAIN, Lab, Readings
+from streamid.engine.times import NEVER, SECOND
+from streamid.errors import InputError
+from streamid.offline.tables.cells import Cells, read_cells
+from streamid.offline.tables.labs import read_labs
+from streamid.offline.tables.table import TableOptions, counted, not_found
+from streamid.offline.tables.timed import Series, Timed, open_timed, require_one_sheet
+
+
+@dataclass(frozen=True)
+class History:
+    readings: Readings  # by time; `tag` is a position in the config's `subscribed_tags`
+    labs: list[Lab]  # by `reported_at`
+    notes: list[str]  # what was odd about the data, for the user to see
+
+
+def read_history(config: Config, sensors: list[Path], labs: list[Path], options: TableOptions) -> History:
+    if not sensors:
+        raise InputError("name a file of sensor readings with --sensors")
+    opened = open_timed([*sensors, *labs], options, config.timezone)
+    sensor_tables = [timed for path in dict.fromkeys(sensors) for timed in opened[path]]
+    lab_tables = [timed for path in dict.fromkeys(labs) for timed in opened[path]]
+    found = [(timed, timed.find(config.subscribed_tags)) for timed in sensor_tables]
+    present = {tag for _, series in found for tag in series}
+    results, in_lab_files = read_labs(config, lab_tables, present)
+    for tag in _needed_tags(config, in_lab_files):
+        if tag not in present:
+            names = [name for timed in sensor_tables for name in timed.names]
+            raise not_found("the tag", tag, names, [str(path) for path in sensors])
+        require_one_sheet(tag, [(timed, series[tag]) for timed, series in found if tag in series])
+    readings = _merged([part for timed, series in found if series for part in _readings(config, timed, series)])
+    if not len(readings):
+        raise InputError(f"{', '.join(map(str, sensors))}: the columns that the config names are all empty")
+    notes = [note for tables in opened.values() for timed in tables for note in timed.table.notes]
+    return History(readings, results, list(dict.fromkeys(notes)))
+
+
+def _needed_tags(config: Config, in_lab_files: set[tuple[str, str]]) -> list[str]:
+    """An output's history may come from a lab file even though its live results come on a tag."""
+    tags = []
+    for name, model in config.model.items():
+        tags += model.raw_tags(config.calc)
+        tags += [
+            tag for key, output in model.output.items() if (name, key) not in in_lab_files for tag in output.lab_tags
+        ]
+    return tags
+
+
+def _readings(config: Config, timed: Timed, found: dict[str, Series]) -> list[Readings]:
+    table = timed.table
+    position = {tag: place for place, tag in enumerate(config.subscribed_tags)}
+    stamp_tags = {output.sampled_at_tag for model in config.model.values() for output in model.output.values()}
+    columns = {}
+    for tag, series in found.items():
+        stamps = _sampling_times(timed, series) if tag in stamp_tags else None
+        cells = columns[tag] = stamps or read_cells(table, series.column, series.rows)
+        if not cells.filled.any():
+            table.note(f"{tag!r} is empty")
+        elif cells.words and not cells.is_text:
+            table.note(cells.oddities(tag))
+    labels = {code: label for cells in columns.values() for code, label in cells.labels.items()}
+    if timed.long:
+        bad = _flagged_bad(timed)
+        parts = []
+        for tag, cells in columns.items():
+            rows = found[tag].rows
+            kept = cells.filled | bad[rows]
+            values = np.where(bad[rows], np.nan, cells.values)[kept]
+            parts.append(_plain(np.full(len(values), position[tag], np.int32), timed.time[rows][kept], values, labels))
+        return parts
+    if repeats := int((np.diff(np.sort(timed.time)) == 0).sum()):
+        table.note(f"{counted(repeats, 'row')} with the stamp of an earlier one; the later value holds")
+    # Row by row, so that a file in time order needs no sorting.
+    values = np.array([cells.values for cells in columns.values()]).T.ravel()
+    filled = np.array([cells.filled for cells in columns.values()]).T
+    tags = np.tile(np.array([position[tag] for tag in columns], np.int32), len(table))
+    if not filled.all():
+        tags, values = tags[filled.ravel()], values[filled.ravel()]
+    return [_plain(tags, np.repeat(timed.time, filled.sum(axis=1)), values, labels)]
+
+
+def _plain(tags: np.ndarray, times: np.ndarray, values: np.ndarray, labels: dict[float, str]) -> Readings:
+    return Readings(tags, times, values, np.full(len(tags), PLAIN, np.uint8), labels)
+
+
+def _sampling_times(timed: Timed, series: Series) -> Cells | None:
+    """A column of stamps that serves as a tag, as epoch seconds."""
+    where = next((where for where in timed.time_columns if where.column == series.column), None)
+    if where is None:
+        return None
+    times = timed.times_in(where)
+    return Cells(times / SECOND, times != NEVER, {}, {})
+
+
+def _flagged_bad(timed: Timed) -> NDArray[np.bool_]:
+    table, column = timed.table, timed.table.named("quality", "status", "statuscode")
+    if column is None:
+        return np.zeros(len(table), bool)
+    text = table.text(column)
+    codes = text.cast(pl.Int64, strict=False)
+    # Classic OPC says good with 192 and bad with 0. In OPC UA, 0 is good and the two top bits say otherwise.
+    by_code = codes < 192 if (codes == 192).any() else (codes >= 1 << 30) | (codes < 0)
+    bad = (text.str.contains(r"(?i)^(bad|uncertain|questionable|false)") | by_code).fill_null(False).to_numpy()
+    if bad.any():
+        table.note(f"{table.names[column]!r} marks {counted(int(bad.sum()), 'reading')} as bad")
+    return bad
+
+
+def _merged(parts: list[Readings]) -> Readings:
+    readings = parts[0]
+    if len(parts) > 1:
+        labels = {code: label for part in parts for code, label in part.labels.items()}
+        tags, times, values = (
+            np.concatenate([getattr(part, key) for part in parts]) for key in ("tag", "time", "value")
+        )
+        readings = _plain(tags, times, values, labels)
+    if (readings.time[1:] < readings.time[:-1]).any():
+        return readings[np.argsort(readings.time, kind="stable")]
+    return readings

@@ -1,0 +1,148 @@
+"""Lab results, from the rows of a lab file."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from streamid.config import Config
+from streamid.engine.records import Lab
+from streamid.engine.times import NEVER, iso
+from streamid.errors import InputError
+from streamid.offline.tables.cells import Cells, read_cells
+from streamid.offline.tables.table import Rows, counted, listed, loose, not_found
+from streamid.offline.tables.timed import ID_COLUMNS, Series, Timed, require_one_sheet
+
+_QUALIFIERS: dict[str | None, Literal["", "<", ">"]] = {None: "", "<": "<", "≤": "<", ">": ">", "≥": ">"}
+_QUALIFIER = r"^([<>≤≥])=?\s*"
+
+
+@dataclass(frozen=True)
+class Results:
+    """One output's cells in one table."""
+
+    rows: Rows
+    cells: Cells
+    qualifiers: pl.Series
+
+
+def read_results(timed: Timed, series: Series) -> Results:
+    rows = np.arange(len(timed.table)) if series.rows is None else series.rows
+    text = timed.table.text(series.column, rows)
+    cells = read_cells(timed.table, series.column, rows, text.str.replace(_QUALIFIER, ""))
+    if timed.table.columns[series.column].dtype.is_numeric():
+        cells = read_cells(timed.table, series.column, rows)
+    return Results(rows, cells, text.str.extract(_QUALIFIER))
+
+
+def read_labs(config: Config, tables: list[Timed], sensor_tags: set[str]) -> tuple[list[Lab], set[tuple[str, str]]]:
+    """The results, and each model and output that the files have a place for."""
+    outputs = dict.fromkeys(output for model in config.model.values() for output in model.outputs)
+    found = [(timed, timed.find(outputs)) for timed in tables]
+    samples = {timed: _Samples(config, timed) for timed, series in found if series}
+    labs: list[Lab] = []
+    covered = set()
+    for name, model in config.model.items():
+        for output in model.outputs:
+            settings = model.of_output(output)
+            holders = [(timed, series[output]) for timed, series in found if output in series]
+            if settings.tag in sensor_tags:  # a column that is read as the tag would count twice
+                holders = [(timed, series) for timed, series in holders if not timed.find([settings.tag])]
+            if not holders and settings.tag is None:
+                if not tables:
+                    raise InputError(f"name the file with the lab results for {output!r} with --labs")
+                names = [title for timed in tables for title, _ in timed.measured()]
+                raise not_found("the output", output, names, list(dict.fromkeys(str(timed.path) for timed in tables)))
+            require_one_sheet(output, holders)
+            for timed, series in holders:
+                covered.add((name, output))
+                labs += samples[timed].labs(name, output, series, settings.missing)
+    return sorted(labs, key=lambda lab: lab.reported_at or 0), covered
+
+
+class _Samples:
+    """What the rows of one table say about their samples."""
+
+    def __init__(self, config: Config, timed: Timed) -> None:
+        self.timed, self.table = timed, timed.table
+        self.ids = self._texts(*ID_COLUMNS)
+        self.revisions = self._texts("revision")
+        self.models = self._models(config)
+        absent = np.full(len(self.table), NEVER)
+        self.starts = timed.times_in(timed.sampled_from) if timed.sampled_from else absent
+        self.reports = timed.times_in(timed.reported) if timed.reported else absent
+
+    def _texts(self, *aliases: str) -> list[str | None]:
+        column = self.table.named(*aliases)
+        return [None] * len(self.table) if column is None else self.table.text(column).to_list()
+
+    def _models(self, config: Config) -> list[str | None]:
+        spelling = {loose(name): name for name in config.model} | {name: name for name in config.model}
+        models = [cell and spelling.get(cell, spelling.get(loose(cell), cell)) for cell in self._texts("model")]
+        if unknown := Counter(name for name in models if name is not None and name not in config.model):
+            self.table.note(f"left out {counted(unknown.total(), 'row')} for other models: {listed(list(unknown))}")
+        return models
+
+    def labs(self, model: str, output: str, series: Series, missing: list[float]) -> list[Lab]:
+        results = read_results(self.timed, series)
+        values = results.cells.numbers
+        coded = np.isin(values, missing)
+        if results.cells.words:
+            self.table.note(results.cells.oddities(output) + ", so they give no result")
+        if coded.any():
+            self.table.note(f"{output!r}: {counted(int(coded.sum()), 'cell')} with its `missing` code")
+        qualifiers = results.qualifiers.to_list()
+        labs = [
+            Lab(
+                model,
+                output,
+                sample_id=self.ids[row],
+                sampled_at=int(self.timed.time[row]),
+                value=float(values[place]),
+                qualifier=_QUALIFIERS[qualifiers[place]],
+                sampled_from=self._start(row),
+                reported_at=self._report(row),
+                revision=self._revision(row),
+            )
+            for place in np.flatnonzero(np.isfinite(values) & ~coded).tolist()
+            if self.models[row := int(results.rows[place])] in (None, model)
+        ]
+        if not labs:
+            self.table.note(f"{output!r} has no results for the model {model!r}")
+        if repeats := len(labs) - len({(lab.sample_id or lab.sampled_at, lab.revision) for lab in labs}):
+            self.table.note(
+                f"{output!r}: {counted(repeats, 'result')} for a sample that already had one, taken as corrections. "
+                "Separate samples need a sample_id each"
+            )
+        return labs
+
+    def _report(self, row: int) -> int:
+        sampled, reported, where = int(self.timed.time[row]), int(self.reports[row]), self.timed.reported
+        delay = self.table.options.lab_delay
+        if where is not None and reported != NEVER:
+            if reported < sampled:
+                cause = f"reported at {iso(reported)}, before it was sampled at {iso(sampled)}"
+                raise self.table.error(row, where.column, cause)
+            return reported
+        if delay is not None:
+            return sampled + delay
+        remedy = "Say how long after sampling a result is known, as in --lab-delay 40m"
+        if where is not None:
+            raise self.table.error(row, where.column, f"a result has no report time. {remedy}")
+        raise InputError(
+            f"{self.table.origin}: no reported_at column. {remedy}; assuming none would flatter every score"
+        )
+
+    def _start(self, row: int) -> int | None:
+        start, where = int(self.starts[row]), self.timed.sampled_from
+        if where is not None and start > self.timed.time[row]:
+            raise self.table.error(row, where.column, "a composite sample starts after its sampling time")
+        return None if start == NEVER else start
+
+    def _revision(self, row: int) -> int:
+        text = (self.revisions[row] or "0").removesuffix(".0")
+        if not text.isdecimal() or len(text) > 9:
+            raise self.table.error(row, self.table.named("revision") or 0, f"{text!r:.40} is not a whole number")
+        return int(text)

@@ -1,0 +1,72 @@
+"""One table as a matrix, with no regard for time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from streamid.errors import InputError
+from streamid.models.contract import Floats
+from streamid.offline.tables.cells import read_cells
+from streamid.offline.tables.files import read_tables
+from streamid.offline.tables.stamps import time_columns
+from streamid.offline.tables.table import Table, TableOptions, listed, match_names, not_found
+
+
+@dataclass(frozen=True)
+class Numbers:
+    origin: str
+    names: list[str]
+    values: Floats  # rows by columns, NaN for a gap
+    notes: list[str]  # the columns and cells that were left out
+    left_out: dict[str, str]  # why, by column
+
+    def position(self, name: str) -> int:
+        """The column of that name, whatever its letter case or spacing."""
+        names = [*self.names, *self.left_out]
+        places = match_names([name], names, self.origin).get(name)
+        if not places:
+            raise not_found("the name", name, self.names, [self.origin])
+        if len(places) > 1:
+            raise InputError(f"{self.origin}: {name!r} could be {listed([names[place] for place in places])}")
+        if places[0] >= len(self.names):
+            raise InputError(f"{self.origin}: column {name!r} {self.left_out[names[places[0]]]}")
+        return places[0]
+
+
+def read_numbers(path: Path, options: TableOptions) -> Numbers:
+    sheets = [_numbers(table) for table in read_tables(path, options)]
+    tables = [sheet for sheet in sheets if len(sheet.names) > 1] or [sheet for sheet in sheets if sheet.names]
+    if not tables:
+        raise InputError(f"{path}: no column holds numbers")
+    if len(tables) > 1:
+        raise InputError(f"{tables[0].origin} and {tables[1].origin} both hold numbers. Choose with --sheet")
+    return tables[0]
+
+
+def _numbers(table: Table) -> Numbers:
+    times = {column for where in time_columns(table) for column in (where.column, where.clock)}
+    columns, left_out = {}, {}
+    twice = {name for name, count in Counter(table.names).items() if count > 1}
+    for column, name in enumerate(table.names):
+        if column in times:
+            left_out[name] = "holds times"
+            continue
+        cells = read_cells(table, column)
+        count = np.isfinite(cells.numbers).sum()
+        if not name:
+            if cells.filled.any():
+                table.note(f"left out column {column + 1}, which has no name")
+        elif count == 0 or (cells.labels and count < sum(cells.words.get(label, 0) for label in cells.labels.values())):
+            left_out[name] = "holds text" if cells.labels else "is empty"
+        elif name in twice:
+            raise InputError(f"{table.origin}: two columns are named {name!r}. Rename one")
+        else:
+            columns[name] = cells.numbers
+            if cells.words:
+                table.note(cells.oddities(name))
+    for name, reason in left_out.items():
+        table.note(f"left out {name!r}, which {reason}")
+    values = np.column_stack(list(columns.values())) if columns else np.empty((len(table), 0))
+    return Numbers(table.origin, list(columns), values, table.notes, left_out)

@@ -1,0 +1,218 @@
+"""The columns that hold times, and the times in them as they are written."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamid.engine.records import Times
+from streamid.engine.times import MINUTE, NEVER, SECOND, from_epoch
+from streamid.offline.tables.table import Table, loose
+
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_DATE = r"\d{1,4}[-/. ] ?(?:\d{1,2}|[a-z]{3,9})[-/. ] ?(?:\d{4}|\d{1,2})|[a-z]{3,9}\.? \d{1,2},? \d{4}"
+CLOCK = (
+    r"(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<half>[ap]\.?m\.?)? ?(?P<offset>z|utc|gmt|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?)?"
+)
+STAMP = rf"(?:[a-z]{{3,9}},? )??(?P<date>{_DATE})(?:(?:t|,? +|_){CLOCK})?"
+_PACKED = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T_ ]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z)?)?$"
+_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%.fZ")
+_SHEET_CLOCK = r"^(?:1899-12-3[01]|1904-01-01) "  # a workbook's time of day comes with the day that it counts from
+_SHEET_EPOCH = 25569  # 1970-01-01 as a spreadsheet's serial number
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_TIME_NAME = re.compile(
+    r"(sampled?|report(ed)?|result|local|utc|event|source|unix)? ?(time ?stamp|date ?time|date|time|epoch)"
+    r"( ?[(\[]?(utc|local|[mnu]?s)[)\]]?)?|ts|t stamp|(sampled|reported)( ?(at|from|on))?"
+    r"|zeit(stempel)?|datum|uhrzeit|fecha|hora|heure|дата|время|дата время"
+)
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    column: int
+    clock: int | None = None  # the column with the time of day, where that stands apart
+    numeric: bool = False
+
+
+@dataclass(frozen=True)
+class Stamps:
+    time: Times  # NEVER where the cell is empty or holds no digit
+    local: NDArray[np.bool_]  # it had no offset, so `time` is what the clock on the wall showed
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(loose(name)))
+
+
+def time_columns(table: Table) -> list[TimeColumn]:
+    """Every column of stamps. A column of bare dates takes its time of day from the nearest column of those."""
+    chosen = set(map(loose, table.options.time_columns))
+    dated, clocks = {}, []
+    for column, name in enumerate(table.names):
+        cells, named = table.sample(column), is_time_name(name) or loose(name) in chosen
+        if not len(cells):
+            continue
+        numbers = cells.str.replace(",", ".").cast(pl.Float64, strict=False)
+        bare_clock = cells.str.replace(_SHEET_CLOCK, "").str.contains(f"(?i)^{CLOCK}$")
+        if _mostly(bare_clock & (numbers.is_null() | named)) or (named and _mostly(numbers.is_between(0, 1, "left"))):
+            clocks.append(column)
+        elif _mostly(cells.str.contains(f"(?i)^{STAMP}$")) or (named and _mostly(cells.str.contains(_PACKED))):
+            dated[column] = False
+        elif named and _mostly(numbers.is_not_null()):
+            dated[column] = True
+        elif named and _mostly(cells.str.contains(r"\d+[-/.:]\w+[-/.:]\d")):
+            dated[column] = False  # in a spelling that will be refused by its row
+    found = []
+    for column, numeric in dated.items():
+        days_only = not table.sample(column).str.contains(r"[ T][0-9:.]*[1-9][0-9.]*:|:[0:.]*[1-9]").any()
+        near = sorted(clocks, key=lambda clock: (abs(clock - column), _role(table, clock) != _role(table, column)))
+        clock = near[0] if near and days_only else None
+        if clock is not None:
+            clocks.remove(clock)
+        found.append(TimeColumn(column, clock, numeric))
+    return found
+
+
+def _role(table: Table, column: int) -> str:
+    return re.sub("date|time", "", loose(table.names[column])).strip()
+
+
+def _mostly(flags: pl.Series) -> bool:
+    return 2 * flags.sum() >= len(flags)
+
+
+def read_stamps(table: Table, where: TimeColumn) -> Stamps:
+    cells = table.columns[where.column]
+    if where.clock is None and isinstance(cells.dtype, pl.Datetime):
+        return _stamps(cells.dt.epoch("us"), cells.dtype.time_zone is None)
+    text = table.text(where.column)
+    stamps = _from_numbers(table, where, text) if where.numeric else _from_text(table, where.column, text)
+    if where.clock is None:
+        return stamps
+    clock = table.text(where.clock).str.replace(_SHEET_CLOCK, "")
+    parts = clock.str.extract_groups(f"(?i)^{CLOCK}$").struct.unnest()
+    fraction = clock.str.replace(",", ".").cast(pl.Float64, strict=False)
+    if _mostly(fraction.drop_nulls().is_between(0, 1, "left")) and fraction.count():
+        within, local = (fraction * 86_400_000).round().cast(pl.Int64, strict=False) * 1000, stamps.local
+    else:
+        within, local = _time_of_day(parts), parts["offset"].is_null().to_numpy()
+    dated = stamps.time != NEVER
+    if len(wrong := np.flatnonzero(dated & within.is_null().to_numpy() & clock.is_not_null().to_numpy())):
+        raise table.error(wrong[0], where.clock, f"{clock[int(wrong[0])]!r:.60} is not a time of day such as 18:30")
+    return Stamps(
+        np.where(dated & within.is_not_null().to_numpy(), stamps.time + within.fill_null(0).to_numpy(), NEVER), local
+    )
+
+
+def _stamps(times: pl.Series, local: bool) -> Stamps:
+    return Stamps(times.fill_null(NEVER).to_numpy(writable=True), np.full(len(times), local))
+
+
+def _require_read(table: Table, column: int, text: pl.Series, times: pl.Series) -> None:
+    unread = (times.is_null() & text.is_not_null()).arg_true()
+    if len(wrong := unread.filter(text.gather(unread).str.contains(r"\d"))):
+        raise table.error(
+            wrong[0], column, f"{text[wrong[0]]!r:.60} is not a date and time such as 2027-01-31 18:30:00"
+        )
+
+
+def _from_numbers(table: Table, where: TimeColumn, text: pl.Series) -> Stamps:
+    numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    numbers = numbers.set(~numbers.is_between(0, 1e19).fill_null(False), None)
+    _require_read(table, where.column, text, numbers)
+    if numbers.drop_nulls().is_between(_SHEET_EPOCH, 80_000).all():
+        # A serial number saved with few decimals is off by a fraction of a second.
+        return _stamps(((numbers - _SHEET_EPOCH) * 86_400).round().cast(pl.Int64) * SECOND, True)
+    typical = float(np.median(numbers.drop_nulls().to_numpy()))
+    if typical < 1e8:
+        table.note(f"{table.names[where.column]!r} holds small numbers, which were read as seconds since 1970")
+    unit = 10.0 ** round(np.log10(from_epoch(typical) / typical)) if typical >= 1 else SECOND
+    whole = text.cast(pl.Int64, strict=False)
+    exact = whole // 1000 if unit < 1 else whole * int(unit)
+    times = exact.fill_null((numbers * unit).round().cast(pl.Int64, strict=False))
+    _require_read(table, where.column, text, times.set((numbers * unit > 1e17).fill_null(False), None))
+    return _stamps(times, False)
+
+
+def _from_text(table: Table, column: int, text: pl.Series) -> Stamps:
+    if text.head(100).str.contains(r"^(19|2\d)\d\d-\d\d-\d\d.\d\d:\d\d:\d\d").all():
+        for layout in _ISO_FORMATS:
+            if not _parsed(text.head(100), layout).has_nulls():
+                times = _parsed(text, layout)
+                if times.null_count() == text.null_count() and times.drop_nulls().is_between(-2e15, 1e17).all():
+                    return _stamps(times, not layout.endswith("Z"))
+    spelt = text.str.normalize("NFKC")
+    if text.head(100).str.contains(_PACKED).any():
+        spelt = spelt.str.replace(_PACKED, "${1}-${2}-${3} ${4}:${5}:${6}${7}").str.replace(r"[ :]+(Z?)$", "$1")
+    parts = spelt.str.extract_groups(f"(?i)^{STAMP}$").struct.unnest()
+    days = parts["date"].replace_strict(_days(table, column, parts["date"]), default=None, return_dtype=pl.Int64)
+    times = days * DAY + _time_of_day(parts).set(parts["hour"].is_null(), 0)
+    _require_read(table, column, text, times)
+    return Stamps(times.fill_null(NEVER).to_numpy(writable=True), parts["offset"].is_null().to_numpy())
+
+
+def _parsed(text: pl.Series, layout: str) -> pl.Series:
+    return text.str.to_datetime(layout, time_unit="us", strict=False, cache=False).dt.epoch("us")
+
+
+def _time_of_day(parts: pl.DataFrame) -> pl.Series:
+    """Microseconds since midnight, less the offset. Null for a time that no clock shows."""
+    hour, minute, second = (pl.col(name).cast(pl.Int64, strict=False) for name in ("hour", "minute", "second"))
+    second = second.fill_null(0)
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.slice(0, 6).cast(pl.Int64, strict=False).fill_null(0)
+    half = pl.col("half").str.slice(0, 1).str.to_lowercase()
+    hours = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "p").cast(pl.Int64))
+    clock = hours * HOUR + minute * MINUTE + second * SECOND + fraction
+    offsets = {text: _offset(text) for text in parts["offset"].drop_nulls().unique()}
+    offset = pl.col("offset").replace_strict(offsets, default=0, return_dtype=pl.Int64) if offsets else pl.lit(0)
+    return parts.select(pl.when((minute < 60) & (second <= 60) & (clock <= DAY)).then(clock - offset)).to_series()
+
+
+def _offset(text: str) -> int:
+    found = re.search(r"([-+])(\d\d?):?(\d\d)?$", text)
+    return int(found[1] + "1") * (int(found[2]) * HOUR + int(found[3] or 0) * MINUTE) if found else 0
+
+
+def _days(table: Table, column: int, dates: pl.Series) -> dict[str, int | None]:
+    """Each date's days since 1970, in the one order of day, month and year that the column allows."""
+    texts = dates.drop_nulls().unique(maintain_order=True).to_list()
+    by_order = {order: {text: _day(text, order) for text in texts} for order in ("dmy", "mdy", "ymd")}
+    known = {order: [day for day in days.values() if day is not None] for order, days in by_order.items()}
+    most = max(map(len, known.values()))
+    orders = [order for order in by_order if len(known[order]) == most]
+    if table.options.date_order in orders:
+        return by_order[table.options.date_order]
+    # 31/01/24 is also a day in 2031. That reading counts only where it keeps the dates as close together.
+    if most and orders[1:] and orders[-1] == "ymd" and np.ptp(known["ymd"]) > np.ptp(known[orders[0]]):
+        orders.pop()
+    for text in texts:
+        if len({by_order[order][text] for order in orders}) > 1:
+            choices = " or ".join(f"--date-order {order}" for order in orders)
+            cause = f"{text!r} and every other date can be read in more than one order. Choose with {choices}"
+            raise table.error((dates == text).arg_true()[0], column, cause)
+    return by_order[orders[0]]
+
+
+def _day(text: str, order: str) -> int | None:
+    fields = re.findall(r"[a-z]+|\d+", text.lower())
+    if len(fields[0]) == 4 and fields[0].isdecimal():
+        order = "ymd"
+    elif fields[0].isalpha():
+        order = "mdy"
+    elif fields[1].isalpha():
+        order = "dmy"
+    year, month, day = (fields[order.index(letter)] for letter in "ymd")
+    if len(year) not in (2, 4):
+        return None
+    try:
+        number = int(month) if month.isdecimal() else [name.startswith(month) for name in _MONTHS].index(True) + 1
+        found = date(int(year) + (0 if len(year) == 4 else 2000 if int(year) < 70 else 1900), number, int(day))
+    except ValueError:
+        return None
+    return (found - date(1970, 1, 1)).days if 1900 < found.year <= 5000 else None

@@ -1,0 +1,112 @@
+"""A table of cells, and how its columns are found by name."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamid.errors import InputError
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What settles an ambiguous file. A file that speaks for itself is read its own way."""
+
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None  # of text files that are not Unicode
+    sheets: tuple[str, ...] = ()
+    time_columns: tuple[str, ...] = ()
+    lab_delay: int | None = None  # microseconds from sampling to report, where a file does not say
+
+
+@dataclass
+class Table:
+    origin: str  # the file, and the sheet if it has several
+    names: list[str]  # trimmed; they may be empty or repeat
+    columns: list[pl.Series]  # text, except that Parquet keeps its numbers and stamps
+    lines: Rows  # each row's number as an editor or a spreadsheet shows it
+    options: TableOptions
+    separator: str | None = None  # None unless it is a text file
+    units: dict[int, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def keep(self, rows: Rows | NDArray[np.bool_]) -> None:
+        if rows.dtype == bool:
+            if rows.all():
+                return
+            rows = np.flatnonzero(rows)
+        self.columns = [column.gather(rows) for column in self.columns]
+        self.lines = self.lines[rows]
+
+    def text(self, column: int, rows: Rows | slice = slice(None)) -> pl.Series:
+        """Trimmed cells; an empty one is null."""
+        return self.columns[column][rows].cast(pl.String).str.strip_chars().replace("", None)
+
+    def sample(self, column: int) -> pl.Series:
+        """Some filled cells from all over a column."""
+        filled = self.columns[column].drop_nulls()
+        cells = filled.gather_every(len(filled) // 200 + 1).cast(pl.String).str.strip_chars()
+        return cells.filter(cells != "")
+
+    def named(self, *aliases: str) -> int | None:
+        """The column that goes by the first of these loosely spelt names."""
+        keys = [loose(name).replace(" ", "") for name in self.names]
+        return next((keys.index(alias) for alias in aliases if alias in keys), None)
+
+    def note(self, text: str) -> None:
+        self.notes.append(f"{self.origin}: {text}")
+
+    def error(self, row: int, column: int, cause: str) -> InputError:
+        name = repr(self.names[column]) if self.names[column] else column + 1
+        return InputError(f"{self.origin}, row {self.lines[row]}, column {name}: {cause}")
+
+
+def loose(name: str) -> str:
+    """A name without its letter case, spacing and the characters that an output's name cannot hold."""
+    return re.sub(r"[\s_/+#]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def match_names(wanted: Collection[str], names: Sequence[str], origin: str) -> dict[str, list[int]]:
+    """Where each wanted name stands in `names`: as it is spelt, or else loosely."""
+    exact: dict[str, list[int]] = {}
+    similar: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        if name not in wanted:
+            similar.setdefault(loose(name), []).append(position)
+    found = {name: places for name in wanted if (places := exact.get(name) or similar.get(loose(name)))}
+    taken: dict[int, str] = {}
+    for name, places in found.items():
+        if taken.setdefault(places[0], name) != name:
+            raise InputError(f"{origin}: {names[places[0]]!r} could be {taken[places[0]]!r} or {name!r}. Rename it")
+    return found
+
+
+def not_found(what: str, name: str, names: Sequence[str], origins: Sequence[str]) -> InputError:
+    spelling = {loose(known): known for known in names if known}
+    if close := difflib.get_close_matches(loose(name), spelling, n=1):
+        hint = f"Did you mean {spelling[close[0]]!r}?"
+    else:
+        hint = f"There is {listed(list(spelling.values()), 12) or 'no other column'}"
+    return InputError(f"{', '.join(origins)}: no column or rows for {what} {name!r}. {hint}")
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:80]) for name in names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

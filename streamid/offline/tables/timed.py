@@ -1,0 +1,190 @@
+"""A table whose rows have times: wide, with a column per name, or long, with a row per name and value."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from streamid.engine.records import Times
+from streamid.engine.times import NEVER
+from streamid.errors import InputError
+from streamid.offline.tables.files import read_tables
+from streamid.offline.tables.stamps import Stamps, TimeColumn, is_time_name, read_stamps, time_columns
+from streamid.offline.tables.table import Rows, Table, TableOptions, counted, listed, loose, match_names
+from streamid.offline.tables.zones import instants
+
+_NAME_COLUMNS = (
+    *("tag", "tagname", "tagpath", "tagid", "output", "analyte", "parameter", "component", "property", "analysis"),
+    *("test", "point", "pointname", "item", "variable", "signal", "sensor", "metric", "field", "name"),
+)
+_VALUE_COLUMNS = ("value", "result", "reading", "val", "floatvalue", "wert", "значение")
+ID_COLUMNS = ("sampleid", "sampleno", "sampleno.", "samplenumber")
+_SAMPLED = re.compile(r"sampl|collect|taken|drawn")
+_REPORTED = re.compile(r"report|result|approv|releas|authori|complet")
+_SAMPLED_FROM = re.compile(r"sampl\w* ?(from|start)")
+
+
+@dataclass(frozen=True)
+class Series:
+    """Where one tag's or one output's cells are."""
+
+    column: int
+    rows: Rows | None = None  # None: all
+
+
+class Timed:
+    """Its rows run oldest first, where the file has any order, and each has a time."""
+
+    def __init__(self, path: Path, table: Table, found: list[TimeColumn], zone: str | None) -> None:
+        self.path, self.table, self.zone, self.time_columns = path, table, zone, found
+        main = _main_time(table, found)
+        self.sampled_from = next((where for where in found if _says(table, where, _SAMPLED_FROM)), None)
+        self._reported = [where for where in found if where != main and _says(table, where, _REPORTED)]
+        self._used = {column for where in found for column in (where.column, where.clock)}
+        self._main = main
+        stamps = self._oldest_first(self._with_a_time(read_stamps(table, main)))
+        self.long = self._long_columns(stamps)
+        keys = [column for column in (self.long and self.long[0], table.named("model")) if column is not None]
+        texts = [table.text(column) for column in keys]
+        self._series = pl.select(pl.concat_str(texts, ignore_nulls=True)).to_series() if texts else None
+        self.time = instants(table, main.column, stamps, zone, self._series)
+        self.names, self._places = self._index()
+
+    @property
+    def reported(self) -> TimeColumn | None:
+        exact = [where for where in self._reported if where.column == self.table.named("reportedat")]
+        if not exact and len(self._reported) > 1:
+            names = listed([self.table.names[where.column] for where in self._reported])
+            raise InputError(f"{self.table.origin}: {names} could each be the report's time. Name one reported_at")
+        return next(iter(exact or self._reported), None)
+
+    def times_in(self, where: TimeColumn) -> Times:
+        return instants(self.table, where.column, read_stamps(self.table, where), self.zone, self._series)
+
+    def find(self, wanted: Collection[str]) -> dict[str, Series]:
+        found = {}
+        for name, places in match_names(wanted, self.names, self.table.origin).items():
+            series = [self._places[place] for place in places]
+            if self.long:
+                found[name] = Series(self.long[1], np.sort(np.concatenate([each.rows for each in series])))
+            elif len(places) > 1:
+                columns = " and ".join(str(each.column + 1) for each in series[:2])
+                raise InputError(f"{self.table.origin}: columns {columns} are both named {name!r}. Rename one")
+            else:
+                found[name] = series[0]
+        return found
+
+    def measured(self) -> Iterator[tuple[str, Series]]:
+        """Every name that may be a tag or an output."""
+        about_labs = {self.table.named(alias) for alias in (*ID_COLUMNS, "model", "revision")}
+        for name, series in zip(self.names, self._places, strict=True):
+            if self.long or series.column not in self._used | about_labs:
+                yield name, series
+
+    def _with_a_time(self, stamps: Stamps) -> Stamps:
+        """Remarks between the rows are left out. Numbers with no time are the user's to look at."""
+        table, timeless = self.table, np.flatnonzero(stamps.time == NEVER)
+        if not len(timeless):
+            return stamps
+        identity = self._used | {table.named(*ID_COLUMNS)}
+        for column in set(range(len(table.names))) - identity:
+            if len(lost := table.text(column, timeless).str.contains(r"^[<>]?[-+]?[.,]?\d[\d.,eE+-]*$").arg_true()):
+                row, clock = int(timeless[lost[0]]), self._main.clock
+                blank = clock if clock is not None and table.text(clock)[row] is None else self._main.column
+                raise table.error(row, blank, "the row has values but no time. Fill it in, or delete the row")
+        table.note(
+            f"left out {counted(len(timeless), 'row')} with no time and no number, from row {table.lines[timeless[0]]}"
+        )
+        timed = stamps.time != NEVER
+        table.keep(timed)
+        return Stamps(stamps.time[timed], stamps.local[timed])
+
+    def _oldest_first(self, stamps: Stamps) -> Stamps:
+        if np.sign(np.diff(stamps.time)).sum() >= 0:
+            return stamps
+        self.table.keep(np.arange(len(self.table))[::-1].copy())
+        return Stamps(stamps.time[::-1].copy(), stamps.local[::-1])
+
+    def _long_columns(self, stamps: Stamps) -> tuple[int, int] | None:
+        table = self.table
+        name, value = table.named(*_NAME_COLUMNS), table.named(*_VALUE_COLUMNS)
+        if name is not None and value is not None:
+            return name, value
+        # Under other headings: a column of names beside one of values, with stamps that come again for each name.
+        others = [column for column, title in enumerate(table.names) if title and column not in self._used]
+        if len(others) == 2 and 3 * len(np.unique(stamps.time)) <= 2 * len(table):
+            words = [column for column in others if table.sample(column).str.contains(r"^\p{L}|\p{L}{2}").all()]
+            if len(words) == 1:
+                return words[0], sum(others) - words[0]
+        return None
+
+    def _index(self) -> tuple[list[str], list]:
+        table = self.table
+        if self.long is None:
+            main = (self._main.column, self._main.clock)
+            columns = [column for column, name in enumerate(table.names) if name and column not in main]
+            names = [table.names[column] for column in columns]
+            if len(columns) == 1 and columns[0] == table.named("value"):  # a file per tag, named after it
+                return [self.path.stem, *names], [Series(columns[0])] * 2
+            return names, [Series(column) for column in columns]
+        frame = table.text(self.long[0]).alias("name").to_frame().with_row_index()
+        if nameless := frame["name"].null_count():
+            table.note(f"left out {counted(nameless, 'row')} with nothing in {table.names[self.long[0]]!r}")
+        groups = frame.drop_nulls().group_by("name", maintain_order=True).agg("index")
+        rows = np.split(
+            groups["index"].explode().to_numpy().astype(np.int64), groups["index"].list.len().cum_sum().to_list()[:-1]
+        )
+        return groups["name"].to_list(), [Series(self.long[1], each) for each in rows]
+
+
+def _says(table: Table, where: TimeColumn, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.search(loose(table.names[where.column])))
+
+
+def _main_time(table: Table, found: list[TimeColumn]) -> TimeColumn:
+    """When a row was measured or sampled. Among several columns of stamps, only a name can tell."""
+    titles = {where: loose(table.names[where.column]) for where in found}
+    rest = [where for where in found if not _says(table, where, _SAMPLED_FROM) and not _says(table, where, _REPORTED)]
+    chosen = [where for where in found if titles[where] in map(loose, table.options.time_columns)]
+    plain = [where for where in rest if is_time_name(titles[where]) and not _says(table, where, _SAMPLED)]
+    sampled = [where for where in rest if _says(table, where, _SAMPLED)]
+    exact = [where for where in sampled if titles[where] == "sampled at"]
+    if any(where.numeric for where in plain):
+        plain = []
+    for candidates in (chosen, exact, rest, plain, [] if plain else sampled):
+        if len(candidates) == 1:
+            return candidates[0]
+    names = listed([table.names[where.column] for where in rest or found])
+    if not rest:
+        raise InputError(f"{table.origin}: {names} is not when a sample was taken. Add a sampled_at column")
+    raise InputError(f"{table.origin}: {names} all hold times. Name the one to use with --time-column")
+
+
+def open_timed(paths: list[Path], options: TableOptions, zone: str | None) -> dict[Path, list[Timed]]:
+    """Each file once, even if it is named twice. A sheet with no times, such as one of notes, is passed over."""
+    opened = {}
+    for path in dict.fromkeys(paths):
+        tables = read_tables(path, options)
+        opened[path] = [Timed(path, table, found, zone) for table in tables if (found := time_columns(table))]
+        if not opened[path]:
+            raise InputError(
+                f"{path}: no column of dates and times among {listed([name for name in tables[0].names if name])}. "
+                "Write them like 2027-01-31 18:30:00, or name a column of epoch numbers with --time-column"
+            )
+    return opened
+
+
+def require_one_sheet(name: str, holders: list[tuple[Timed, Series]]) -> None:
+    """Sheets for successive months join up. Sheets that cover the same time are different things."""
+    spans = []
+    for timed, series in holders:
+        times = timed.time if series.rows is None else timed.time[series.rows]
+        if len(times):
+            spans.append((timed.path, times.min(), times.max(), timed.table.origin))
+    spans.sort()
+    for before, after in zip(spans, spans[1:], strict=False):  # noqa: RUF007
+        if before[0] == after[0] and after[1] < before[2]:
+            raise InputError(f"{before[3]} and {after[3]} both hold {name!r} for the same time. Choose with --sheet")
