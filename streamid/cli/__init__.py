@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamid.cli import backtest, backup, check, demo, lab, replay, run, train
+from streamid.cli import backtest, backup, check, demo, identify, init, lab, replay, run, train
 from streamid.errors import InputError, RunError
 
 app = typer.Typer(
@@ -16,11 +16,13 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    init.init,
     check.check,
     backtest.backtest,
     train.train,
     run.run,
     replay.replay,
+    identify.identify,
     backup.backup,
     backup.move,
 ):

@@ -16,13 +16,12 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-Sensors = Annotated[
-    list[Path],
-    typer.Option("--sensors", metavar="FILE", help="Sensor history: CSV, TSV, xlsx or Parquet. Repeat for several."),
-]
+_SENSORS = typer.Option("--sensors", metavar="FILE", help="Sensor history: CSV, TSV, xlsx or Parquet. Repeatable.")
+Sensors = Annotated[list[Path], _SENSORS]
+OptionalSensors = Annotated[list[Path] | None, _SENSORS]
 Labs = Annotated[
     list[Path] | None,
-    typer.Option("--labs", metavar="FILE", help="Lab results, in the same formats. Repeat for several."),
+    typer.Option("--labs", metavar="FILE", help="Lab results, in the same formats. Repeatable."),
 ]
 
 

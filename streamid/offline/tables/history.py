@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from streamid.config import Config
 from streamid.engine.records import PLAIN, Lab, Readings
 from streamid.engine.times import NEVER, SECOND
 from streamid.errors import InputError
+from streamid.formats.quality import is_good, is_good_status, says_bad
 from streamid.offline.tables.cells import Cells, read_cells
 from streamid.offline.tables.labs import read_labs
 from streamid.offline.tables.table import TableOptions, counted, not_found
@@ -107,10 +107,12 @@ def _flagged_bad(timed: Timed) -> NDArray[np.bool_]:
     if column is None:
         return np.zeros(len(table), bool)
     text = table.text(column)
-    codes = text.cast(pl.Int64, strict=False)
-    # Classic OPC says good with 192 and bad with 0. In OPC UA, 0 is good and the two top bits say otherwise.
-    by_code = codes < 192 if (codes == 192).any() else (codes >= 1 << 30) | (codes < 0)
-    bad = (text.str.contains(r"(?i)^(bad|uncertain|questionable|false)") | by_code).fill_null(False).to_numpy()
+    flags = text.drop_nulls().unique().to_list()
+    # In classic OPC, 192 is good and 0 is bad. In OPC UA, 0 is good.
+    classic = "192" in flags or (column == table.named("quality") and "1" in flags)
+    by_code = is_good if classic else is_good_status
+    bad_flags = [flag for flag in flags if (not by_code(flag) if flag.isdecimal() else says_bad(flag))]
+    bad = text.is_in(bad_flags).fill_null(False).to_numpy()
     if bad.any():
         table.note(f"{table.names[column]!r} marks {counted(int(bad.sum()), 'reading')} as bad")
     return bad

@@ -16,6 +16,7 @@ from streamid.offline.tables.table import Rows, counted, listed, loose, not_foun
 from streamid.offline.tables.timed import ID_COLUMNS, Series, Timed, require_one_sheet
 
 _QUALIFIERS: dict[str | None, Literal["", "<", ">"]] = {None: "", "<": "<", "≤": "<", ">": ">", "≥": ">"}
+_WITHDRAWN = ("retracted", "rejected", "cancelled", "canceled", "void", "invalid")
 _QUALIFIER = r"^([<>≤≥])=?\s*"
 
 
@@ -31,10 +32,9 @@ class Results:
 def read_results(timed: Timed, series: Series) -> Results:
     rows = np.arange(len(timed.table)) if series.rows is None else series.rows
     text = timed.table.text(series.column, rows)
-    cells = read_cells(timed.table, series.column, rows, text.str.replace(_QUALIFIER, ""))
-    if timed.table.columns[series.column].dtype.is_numeric():
-        cells = read_cells(timed.table, series.column, rows)
-    return Results(rows, cells, text.str.extract(_QUALIFIER))
+    qualifiers = text.str.extract(_QUALIFIER)
+    bare = text.str.replace(_QUALIFIER, "") if qualifiers.count() else None
+    return Results(rows, read_cells(timed.table, series.column, rows, bare), qualifiers)
 
 
 def read_labs(config: Config, tables: list[Timed], sensor_tags: set[str]) -> tuple[list[Lab], set[tuple[str, str]]]:
@@ -70,6 +70,9 @@ class _Samples:
         self.ids = self._texts(*ID_COLUMNS)
         self.revisions = self._texts("revision")
         self.models = self._models(config)
+        self.withdrawn = np.array([(status or "").lower() in _WITHDRAWN for status in self._texts("status")], bool)
+        if self.withdrawn.any():
+            self.table.note(f"left out {counted(int(self.withdrawn.sum()), 'row')} whose status withdraws the result")
         absent = np.full(len(self.table), NEVER)
         self.starts = timed.times_in(timed.sampled_from) if timed.sampled_from else absent
         self.reports = timed.times_in(timed.reported) if timed.reported else absent
@@ -106,7 +109,7 @@ class _Samples:
                 reported_at=self._report(row),
                 revision=self._revision(row),
             )
-            for place in np.flatnonzero(np.isfinite(values) & ~coded).tolist()
+            for place in np.flatnonzero(np.isfinite(values) & ~coded & ~self.withdrawn[results.rows]).tolist()
             if self.models[row := int(results.rows[place])] in (None, model)
         ]
         if not labs:

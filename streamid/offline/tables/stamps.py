@@ -25,7 +25,7 @@ _PACKED = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T_ ]?([0-2]\d)([0-5]\d)([0-5]\d
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%.fZ")
 _SHEET_CLOCK = r"^(?:1899-12-3[01]|1904-01-01) "  # a workbook's time of day comes with the day that it counts from
 _SHEET_EPOCH = 25569  # 1970-01-01 as a spreadsheet's serial number
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = "january february march april may june july august september october november december".split()
 _TIME_NAME = re.compile(
     r"(sampled?|report(ed)?|result|local|utc|event|source|unix)? ?(time ?stamp|date ?time|date|time|epoch)"
     r"( ?[(\[]?(utc|local|[mnu]?s)[)\]]?)?|ts|t stamp|(sampled|reported)( ?(at|from|on))?"

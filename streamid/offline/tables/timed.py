@@ -66,7 +66,10 @@ class Timed:
 
     def find(self, wanted: Collection[str]) -> dict[str, Series]:
         found = {}
-        for name, places in match_names(wanted, self.names, self.table.origin).items():
+        names = self.names
+        if names == [self.path.stem] and not match_names(wanted, names, self.table.origin) and not self.long:
+            names = [self.table.names[self._places[0].column]]
+        for name, places in match_names(wanted, names, self.table.origin).items():
             series = [self._places[place] for place in places]
             if self.long:
                 found[name] = Series(self.long[1], np.sort(np.concatenate([each.rows for each in series])))
@@ -83,6 +86,12 @@ class Timed:
         for name, series in zip(self.names, self._places, strict=True):
             if self.long or series.column not in self._used | about_labs:
                 yield name, series
+
+    def unit(self, series: Series) -> str:
+        column = self.table.named("unit", "units", "uom")
+        if series.rows is not None and column is not None:
+            return self.table.text(column, series.rows[:1])[0] or ""
+        return self.table.units.get(series.column, "")
 
     def _with_a_time(self, stamps: Stamps) -> Stamps:
         """Remarks between the rows are left out. Numbers with no time are the user's to look at."""
@@ -128,7 +137,7 @@ class Timed:
             columns = [column for column, name in enumerate(table.names) if name and column not in main]
             names = [table.names[column] for column in columns]
             if len(columns) == 1 and columns[0] == table.named("value"):  # a file per tag, named after it
-                return [self.path.stem, *names], [Series(columns[0])] * 2
+                return [self.path.stem], [Series(columns[0])]
             return names, [Series(column) for column in columns]
         frame = table.text(self.long[0]).alias("name").to_frame().with_row_index()
         if nameless := frame["name"].null_count():

@@ -1,0 +1,189 @@
+"""A first config, suggested by a plant's own history."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from zoneinfo import ZoneInfo
+
+from streamid.engine.section import parse_duration
+from streamid.engine.spec import MOST_INPUTS, MOST_OUTPUTS
+from streamid.engine.times import SECOND
+from streamid.errors import InputError
+from streamid.offline.tables.profile import Profile, profiles
+from streamid.offline.tables.table import TableOptions, counted, listed, loose, match_names, not_found
+from streamid.offline.tables.timed import open_timed
+from streamid.offline.tables.zones import NO_ZONE
+
+MODEL = "plant"
+STEPS_REMEMBERED = 64
+_ROUND = {
+    "s": (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 20, 30),
+    "m": (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30),
+    "h": (1, 2, 3, 4, 6, 8, 12, 16),
+    "d": (1, 2, 3, 5, 7, 14, 30),
+}
+ROUND_DURATIONS = {parse_duration(f"{n}{unit}"): f"{n}{unit}" for unit, counts in _ROUND.items() for n in counts}
+HOUR = 3600 * SECOND
+
+
+@dataclass(frozen=True)
+class Starter:
+    text: str
+    notes: list[str]
+    needs_lab_delay: bool
+
+
+def suggest_config(
+    sensors: list[Path], labs: list[Path], outputs: list[str], timezone: str | None, options: TableOptions
+) -> Starter:
+    """With no `labs`, or the same file as both, `outputs` tells the lab's columns from the sensors'."""
+    _require_zone(timezone)
+    labs = labs or sensors
+    if not outputs and {path.resolve() for path in labs} & {path.resolve() for path in sensors}:
+        raise InputError("one file holds both sensors and labs: name each lab column with --output COLUMN")
+    opened = open_timed([*sensors, *labs], options, timezone)
+    tags, quantities = (
+        profiles([timed for path in dict.fromkeys(paths) for timed in opened[path]], as_labs)
+        for paths, as_labs in ((sensors, False), (labs, True))
+    )
+    results, left_out = _outputs(quantities, outputs, labs)
+    inputs = _inputs(tags, results, left_out, sensors)
+    notes = [note for tables in opened.values() for timed in tables for note in timed.table.notes]
+    lines = ["# A starting point: keep the inputs that bear on the product, and check each suggestion."]
+    if timezone is not None:
+        lines += ["", f"timezone = {quoted(timezone)}  # of stamps that have no offset"]
+    elif NO_ZONE in notes:
+        lines += ["", "# The stamps have no offset, so files are read as UTC. Set the plant's zone before going live:"]
+        lines.append('# timezone = "Europe/Berlin"')
+    lines += ["", "# [mqtt]", '# url = "mqtt://localhost:1883"']
+    for model, its_results in _models(results).items():
+        lines += _model(model, inputs, its_results)
+    if left_out:
+        lines += ["", "# Left out:", *(comment(f"  {name}: {why}") for name, why in left_out.items())]
+    notes = [note for note in dict.fromkeys(notes) if note != NO_ZONE]
+    for code, count in Counter(each.code for each in inputs + results if each.code is not None).items():
+        columns = counted(count, "column")
+        notes.append(f"{code:.0f} looks like a missing-value code in {columns}: see `missing` in the config")
+    needs_lab_delay = any(timed.reported is None for result in results for timed, _ in result.places)
+    return Starter("\n".join(lines) + "\n", notes, needs_lab_delay)
+
+
+def _require_zone(name: str | None) -> None:
+    try:
+        if name is not None:
+            ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"--timezone: {name!r} is not a zone name such as Europe/Berlin") from None
+
+
+def topic_name(name: str) -> str:
+    """The readers take the result for the same name."""
+    return re.sub(r"[/+#\s]*[/+#][/+#\s]*", "_", " ".join(name.split()).strip("/+# "))
+
+
+def _outputs(quantities: list[Profile], named: list[str], files: list[Path]) -> tuple[list[Profile], dict[str, str]]:
+    names, origins = [each.name for each in quantities], [str(path) for path in files]
+    spellings = Counter(map(loose, names))
+    for each in quantities:
+        name = topic_name(each.name)
+        if not name or not name.isprintable() or (name != each.name and spellings[loose(name)] > 1):
+            each.flaw = "its name cannot go into an MQTT topic; rename it"
+    if named:
+        places = match_names(dict.fromkeys(named), names, ", ".join(origins))
+        for name in named:
+            if name not in places:
+                raise not_found("the output", name, names, origins)
+            if len(places[name]) > 1:
+                raise InputError(f"--output {name!r} could be {listed([names[place] for place in places[name]])}")
+            if (flaw := quantities[places[name][0]].flaw) not in (None, "constant", "a row counter"):
+                raise InputError(f"--output {name!r}: that column is of no use ({flaw})")
+        results = [quantities[found[0]] for found in places.values()]
+    else:
+        results = [each for each in quantities if each.flaw is None]
+    if not results:
+        flaws = ", ".join(f"{each.name!r} is {each.flaw}" for each in quantities[:5]) or "there is no other column"
+        raise InputError(f"{', '.join(origins)}: no column holds lab results: {flaws}")
+    if len(results) > MOST_OUTPUTS:
+        raise InputError(f"{', '.join(origins)}: a model has at most {MOST_OUTPUTS} outputs. Choose with --output")
+    return results, {} if named else {each.name: each.flaw for each in quantities if each.flaw}
+
+
+def _inputs(tags: list[Profile], results: list[Profile], left_out: dict[str, str], files: list[Path]) -> list[Profile]:
+    # A historian's copy of a lab result bears the sampling time, so as an input it would give the answer away.
+    measured_by_lab = {loose(result.name) for result in results}
+    tags = [tag for tag in tags if loose(tag.name) not in measured_by_lab]
+    inputs = [tag for tag in tags if tag.flaw is None]
+    left_out |= {tag.name: tag.flaw for tag in tags if tag.flaw}
+    left_out |= {tag.name: f"a model has at most {MOST_INPUTS} inputs" for tag in inputs[MOST_INPUTS:]}
+    if not inputs:
+        raise InputError(f"{', '.join(map(str, files))}: beside the outputs, no column holds readings that vary")
+    return inputs[:MOST_INPUTS]
+
+
+def _models(results: list[Profile]) -> dict[str, list[Profile]]:
+    """One model, unless the lab file has a `model` column."""
+    spelling: dict[str, str] = {}
+    for name in (name for result in results for name in result.models if name):
+        if not topic_name(name).isprintable() or topic_name(name) in ("", "tags", "status"):
+            raise InputError(f"the lab file's `model` column holds {name!r}, which cannot name a model")
+        spelling.setdefault(loose(name), topic_name(name))
+    return {
+        name: [result for result in results if any(each is None or loose(each) == key for each in result.models)]
+        for key, name in (spelling or {MODEL: MODEL}).items()
+    }
+
+
+def _model(name: str, inputs: list[Profile], results: list[Profile]) -> list[str]:
+    step = median([each.step for each in inputs if each.step] or [10 * SECOND])
+    lab_step = median([each.step for each in results if each.step] or [HOUR])
+    # Forecasts need not outpace the readings, nor come more often than anyone could act on them.
+    every = _round(max(step, min(10 * SECOND, lab_step / 10)))
+    # Too long a memory costs little and too short a one hides a dead time, but the history must fill it many times.
+    memory = max(STEPS_REMEMBERED * every, min(lab_step, 8 * HOUR))
+    memory = max(every, _round(min(memory, max(each.span for each in inputs) / 16)))
+    table = f"model.{_key(name)}"
+    lines = ["", f"[{table}]", "inputs = ["]
+    lines += [f"    {quoted(each.name)}," + "  # text: a grade or a recipe" * each.is_text for each in inputs]
+    lines += ["]", "outputs = ["]
+    for each in results:
+        column = f", in the column {each.name}" * (topic_name(each.name) != each.name)
+        lines.append(f"    {quoted(topic_name(each.name))},  {comment(counted(each.count, 'result') + column)}")
+    lines += [
+        "]",
+        f'every = "{ROUND_DURATIONS[every]}"  # between forecasts; readings are about {_roughly(step)} apart',
+        f'memory = "{ROUND_DURATIONS[memory]}"  # how far back inputs matter: cover the longest dead time and lag',
+    ]
+    tables = [(f"[{table}.input.{_key(each.name)}]", each) for each in inputs]
+    tables += [(f"[{table}.output.{_key(topic_name(each.name))}]", each) for each in results]
+    if any(each.code is not None for _, each in tables):
+        lines += ["", "# Each code below is far from its column's other values. If it means no value, uncomment it."]
+    for heading, each in tables:
+        if each.unit or each.code is not None:
+            lines += ["", heading if each.unit else f"# {heading}"]
+            lines += [f"unit = {quoted(each.unit)}"] * bool(each.unit)
+            lines += [] if each.code is None else [f"# missing = {each.code:.0f}"]
+    return lines
+
+
+def _round(duration: float) -> int:
+    return min(ROUND_DURATIONS, key=lambda known: max(known / max(duration, 1), duration / known))
+
+
+def _roughly(duration: float) -> str:
+    return ROUND_DURATIONS[_round(duration)]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
+
+
+def quoted(text: str) -> str:
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in escaped)
+
+
+def comment(text: str) -> str:
+    return "# " + "".join(letter if letter.isprintable() else "?" for letter in text)
