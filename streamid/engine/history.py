@@ -47,6 +47,10 @@ class History:
     def issued(self, row: int) -> Floats:
         return self._block(row // BLOCK_ROWS).issued[row % BLOCK_ROWS]
 
+    def in_memory(self) -> list[Block]:
+        """These may be newer than the archive's. Looking at them changes nothing."""
+        return list(self._blocks.values())
+
     def amend(self, late: np.ndarray, newest: int) -> tuple[int, int] | None:
         """Enters late readings, each holding until the next. Returns the first and last row that changed."""
         late = late[late["stamp"] > (newest - self._kept_rows) * self.step]
