@@ -90,7 +90,9 @@ class Peer:
         until(lambda: self._subscribed, 10)
 
     def publish(self, topic, payload, qos=1, retain=False):
-        return self.client.publish(topic, json.dumps(payload) if isinstance(payload, dict | list) else payload, qos, retain)
+        return self.client.publish(
+            topic, json.dumps(payload) if isinstance(payload, dict | list) else payload, qos, retain
+        )
 
     def raw(self, topic):
         return [payload for heard, payload in self.heard[:] if heard == topic]

@@ -49,6 +49,9 @@ class Features:
         self.names = spec.names_read(calc)
         self._calc = {name: Expression(calc[name]) for name in self.names if name in calc}
         self._formulas = {key: Expression(text) for key, text in spec.formulas().items()}
+        self._formula_tags = {
+            key: set(operands_of(formula.names, calc)) - calc.keys() for key, formula in self._formulas.items()
+        }
         self._cleaned = {name for name, given in spec.input.items() if _restricts(given)}
         self._inputs = np.array([self.names.index(name) for name in spec.inputs])
         self._shifts = np.array(
@@ -100,7 +103,7 @@ class Features:
             earlier = self._mean_window(table, issued - spec.rows_in(settings.time_tolerance))
         formula = self._baselines[spec.outputs.index(lab.output)]
         baseline = 0.0 if formula is None else float(self._evaluate(formula, table[issued]).mean())
-        return LabFeatures(window, earlier, baseline, self._excluded(table, sampled, lab))
+        return LabFeatures(window, earlier, baseline, self._excluded(table, sampled, lab, stored.tags))
 
     def grade(self, inputs: Floats) -> str:
         """The label of the first category in a window's row."""
@@ -179,27 +182,35 @@ class Features:
         plant = np.full(len(rows), RUNNING)
         if "running" in self._formulas:
             running = self._evaluate(self._formulas["running"], table)
-            stops_before = np.concatenate([[0], np.cumsum(running == 0)])
+            # A tag at rest in a stopped plant is soon taken for frozen, so more than a blip of ignorance is a stop too.
+            stopped = (running == 0) | (np.convolve(np.isnan(running), np.ones(3))[: len(running)] == 3)
+            stops_before = np.concatenate([[0], np.cumsum(stopped)])
             plant[stops_before[rows] > stops_before[rows - self._spec.rows_in(self._spec.settle)]] = SETTLING
             plant[running[own_rows] == 0] = STOPPED
             plant[np.isnan(running[own_rows])] = RUNNING_UNKNOWN
         return plant
 
-    def _excluded(self, table: Floats, sampled: Times, lab: Lab) -> str:
+    def _excluded(self, table: Floats, sampled: Times, lab: Lab, stored_tags: list[str]) -> str:
         assert lab.sampled_at is not None
         for period in self._spec.exclude:
             overlaps = period.start <= lab.sampled_at and (lab.sampled_from or lab.sampled_at) < period.end
             if overlaps and (period.tags is None or lab.output in period.tags):
                 return "it was sampled in an excluded period"
-        # A window from before a condition's tag was subscribed cannot answer it, and then the result stands.
-        plant = self._plant(table, sampled, sampled)
-        if (halted := plant[(plant == SETTLING) | (plant == STOPPED)]).size:
-            return PLANT_STATES[halted.max()]
-        conditions = {"learn_when": table[sampled], f"output.{lab.output}.valid_when": table[sampled[0] :]}
-        for key, rows in conditions.items():
-            if key in self._formulas and (self._evaluate(self._formulas[key], rows) == 0).any():
-                return f"`{key.rpartition('.')[2]}` was false"
+        if self._can_answer("running", stored_tags) and (plant := self._plant(table, sampled, sampled).max()):
+            return PLANT_STATES[plant]
+        for key, last in (("learn_when", sampled[-1]), (f"output.{lab.output}.valid_when", len(table) - 1)):
+            if self._can_answer(key, stored_tags):
+                holds = self._evaluate(self._formulas[key], table[sampled[0] : last + 1])
+                if (holds == 0).any() or np.isnan(holds[: len(sampled)]).any():
+                    return f"`{key.rpartition('.')[2]}` was not true"
         return ""
+
+    def _can_answer(self, condition: str, stored_tags: list[str]) -> bool:
+        """A result from before a condition's tags were subscribed stands."""
+        if condition not in self._formulas:
+            return False
+        tags = self._formula_tags[condition]
+        return all(tag in stored_tags or self._spec.of_input(tag).was in stored_tags for tag in tags)
 
 
 def _restricts(given: InputSpec) -> bool:

@@ -265,6 +265,8 @@ def _value_fault(tag: Any, every: int) -> int:
         return MISSING if tag.stamp == NEVER else BAD
     if tag.kind == UNKNOWN_AGE:
         return RETAINED
+    if not tag.min <= tag.value <= tag.max:
+        return HEALTHY  # the limits are applied to history as it is read, since they may be edited
     if tag.outside:
         return SPIKE
     return FROZEN if tag.stamp - tag.changed > _frozen_limit(tag, every) else HEALTHY

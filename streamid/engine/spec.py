@@ -244,7 +244,7 @@ class ModelSpec(Section):
         """The rows of history that one sample or forecast reads."""
         shift = max([self.horizon, *(settings.delay for settings in self.input.values())])
         tolerance = max([0, *(settings.time_tolerance for settings in self.output.values())])
-        return max(self.lags + self.rows_in(shift) + self.rows_in(tolerance), self.rows_in(self.settle) + 1) + 1
+        return max(self.lags + self.rows_in(shift) + self.rows_in(tolerance), self.rows_in(self.settle) + 3) + 1
 
     def rows_in(self, duration: int) -> int:
         return -(-duration // self.step)
