@@ -20,6 +20,8 @@ class JsonReader:
         self._quality_is_set = sink.source.quality_at is not None
         self.layout: Layout = self._chosen or PLAIN_JSON  # of the message in hand
         self._values = 0
+        names = [*sink.buffer.tags, *sink.source.rename]
+        self._parents = {name[:end] for name in names if "." in name for end, mark in enumerate(name) if mark == "."}
 
     def read(self, topic: Topic, payload: bytes) -> None:
         document = parse_json(payload)
@@ -47,12 +49,21 @@ class JsonReader:
     def settled_position(self, topic: Topic) -> int | None:
         """The tag of every plain value on this topic, if the topic alone tells it and no other writes it."""
         sink = self.sink
-        if self._chosen is not None or self._good is not None or len(sink.written) != 1:
-            return None
-        if not (sink.names_by_topic(topic) if self._templated else "tag" in topic.names):
+        if len(sink.written) != 1 or not self._topic_names_values(topic):
             return None
         position = self.lone_position(topic, {})
         return position if position in sink.written and sink.is_sole_origin(position, topic.text) else None
+
+    def has_no_use_for(self, topic: Topic) -> bool:
+        """Whether a plain value on this topic could never be a tag in use."""
+        if not self._topic_names_values(topic) or self.lone_position(topic, {}) is not None:
+            return False
+        return self._templated or topic.names["tag"] not in self._parents
+
+    def _topic_names_values(self, topic: Topic) -> bool:
+        if self._chosen is not None or self._good is not None:
+            return False
+        return self.sink.names_by_topic(topic) if self._templated else "tag" in topic.names
 
     def _records(self, topic: Topic, records: list[Any], envelope: Record) -> None:
         self._count(len(records))
@@ -73,7 +84,7 @@ class JsonReader:
 
         # A gateway leaves out the value that it could not read.
         if fields is ABSENT and (value is not ABSENT or (name is not ABSENT and layout.format != "json")):
-            topic_names_it = alone and layout is PLAIN_JSON and (self._templated or "tag" in topic.names)
+            topic_names_it = alone and layout.name is PLAIN_JSON.name and (self._templated or "tag" in topic.names)
             position = self.lone_position(topic, record) if name is ABSENT or topic_names_it else None
             if position is None and name is not ABSENT:
                 position = self._lookup(topic, record, envelope)(str(name))

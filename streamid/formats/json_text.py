@@ -29,6 +29,8 @@ def _parse_loosely(text: str) -> Any:
             return _overflowing(_STRING_OR_NOT_A_NUMBER.sub(lambda found: found[1] or "null", text))
         except ValueError as error:
             raise Malformed("syntax", str(error)) from None
-    if "\ufffd" in text or not text.isprintable():
+    if "\ufffd" in text:
         raise Malformed("encoding", "the payload is not UTF-8 text")
+    if not text.isprintable():
+        raise Malformed("syntax", "the payload is neither JSON nor a single value")
     return text

@@ -113,7 +113,8 @@ def recognise(document: Any) -> Layout:
     record = document[0] if type(document) is list and document else document
     if type(record) is not dict or _TELLTALES.isdisjoint(record):
         return PLAIN_JSON
-    if "Messages" in record or type(record.get("Payload")) is dict or str(record.get("MessageType"))[:3] == "ua-":
+    holds_data = type(record.get("Messages")) in (list, dict) or type(record.get("Payload")) is dict
+    if holds_data or str(record.get("MessageType")).startswith("ua-"):
         return OPC_UA
     if _first_has(record.get("values"), "id"):
         return KEPWARE

@@ -1,5 +1,6 @@
 """A short cut for the commonest message: one good number, on a topic that the JSON reader has already named."""
 
+from array import array
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from streamid.formats.sink import Sink
 
 _Stamp = Annotated[int, Meta(gt=0)] | Annotated[float, Meta(gt=0)] | Annotated[str, Meta(min_length=1)] | UnsetType
 _LONGEST = 1024
+_UNUSED_SLOTS = 2**15
 
 
 class _Lone(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -34,6 +36,10 @@ class LoneValues:
         self._buffer = buffer
         self._known: dict[bytes, tuple[int, Sink]] = {}
         self._topic_of: dict[int, bytes] = {}
+        self._unused = array("q", bytes(8 * _UNUSED_SLOTS))  # topics' hashes, in a table that cannot grow
+
+    def ignore(self, topic: bytes) -> None:
+        self._unused[hash(topic) % _UNUSED_SLOTS] = hash(topic)
 
     def remember(self, topic: bytes, position: int, sink: Sink) -> None:
         self._known[topic], self._topic_of[position] = (position, sink), topic
@@ -47,17 +53,19 @@ class LoneValues:
     def read(
         self, topics: list[bytes], payloads: list[bytes], arrival: int, otherwise: Callable[[bytes, bytes], None]
     ) -> None:
-        known, cells = self._known.get, self._buffer.cells
+        known, unused, cells = self._known.get, self._unused, self._buffer.cells
         last_stamp = last_sink = time = None
         for topic, payload in zip(topics, payloads, strict=True):
             route = known(topic)
-            if route is None or len(payload) > _LONGEST:
+            if len(payload) > _LONGEST or (route is None and unused[hash(topic) % _UNUSED_SLOTS] != hash(topic)):
                 otherwise(topic, payload)
                 continue
             try:
                 lone = _decode(payload)
             except ValueError:
                 otherwise(topic, payload)
+                continue
+            if route is None:
                 continue
             position, sink = route
             if type(lone) is float:

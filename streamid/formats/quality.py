@@ -26,7 +26,7 @@ def is_good_status(status: object) -> bool:
         status = next((status[key] for key in ("Code", "code", "value", "Symbol") if key in status), 0)
     if isinstance(status, str):
         return is_good_status(int(status)) if status.isdecimal() and len(status) < 11 else is_good(status)
-    return status is None or (type(status) is int and 0 <= status < 2**30)
+    return status is None or (isinstance(status, int | float) and not isinstance(status, bool) and 0 <= status < 2**30)
 
 
 def says_bad(flag: object) -> bool:

@@ -66,6 +66,8 @@ class ReadingDecoder:
                 problems.append((sink.problem, bool(sink.written)))
         if taken:
             self._remember(topic, route, taken)
+        elif all(type(reader) is JsonReader and reader.has_no_use_for(parsed) for reader, parsed in route):
+            self._lone.ignore(topic)
         for error, partly_read in problems:
             # Where sources overlap, it is no fault that one of them cannot read what is meant for another.
             if partly_read or not taken:

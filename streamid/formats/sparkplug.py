@@ -15,7 +15,7 @@ from streamid.formats.sink import Lookup, Sink, Topic
 from streamid.formats.sparkplug_schema import BIRTH_DEATH_SEQUENCE, REBIRTH, DataType, Payload
 from streamid.formats.topics import SPARKPLUG
 
-MOST_IDLE_NODES = 1_000  # that have sent no tag in use
+MOST_IDLE = 1_000  # nodes, and devices of a node, that are remembered although no tag of theirs is in use
 _UNANSWERED_WAIT = 30 * SECOND
 _LONGEST_WAIT = 5 * MINUTE
 _TYPES_READ = frozenset(("NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"))
@@ -95,7 +95,8 @@ class SparkplugReader:
         else:
             self._follow_sequence(node, message)
         try:
-            node.clock, node.heard = self._time(message.timestamp, self.sink.arrival), self.sink.arrival
+            stamp = message.timestamp or max((metric.timestamp for metric in message.metrics), default=0)
+            node.clock, node.heard = self._time(stamp, self.sink.arrival), self.sink.arrival
             if kind == "DDEATH":
                 self._bury(node, [device_name])
             elif self._device in ("+", device_name):
@@ -116,7 +117,7 @@ class SparkplugReader:
         node = self._idle.get((group, name))
         if node is None:
             node = _Node(group, name)
-            if len(self._idle) >= MOST_IDLE_NODES:
+            if len(self._idle) >= MOST_IDLE:
                 oldest = next(iter(self._idle))
                 if self.sink.arrival - self._idle[oldest].asked < _LONGEST_WAIT:
                     node.asked = self.sink.arrival  # with nowhere to note a request, none is made
@@ -149,7 +150,7 @@ class SparkplugReader:
             self._release(device)
             device.born = True
             device.aliases = {metric.alias: metric.name for metric in message.metrics if metric.HasField("alias")}
-        elif not device.born and (name in node.devices or not node.born):
+        elif not device.born and (name in node.devices or len(node.devices) < MOST_IDLE):
             node.lacks_birth = True
         origin = f"{node.group}/{node.name}/{name}".rstrip("/")
         try:
@@ -159,7 +160,7 @@ class SparkplugReader:
                 self._mark_bad(former[gone], node.clock)
             if not device.metrics:
                 device.aliases = {}
-            if device.metrics or (birth and len(node.devices) < MOST_TAGS):
+            if device.metrics or (birth and len(node.devices) < MOST_IDLE):
                 node.devices[name] = device
             if device.metrics and not node.in_use:
                 node.in_use = True

@@ -119,6 +119,22 @@ def test_a_field_called_quality_spoils_its_row_only_if_it_says_bad():
     assert plant.values() == [("a", 1), ("a", None)]
 
 
+def test_inputs_may_have_names_that_gateways_use_for_other_things():
+    row = {"Messages": 1.0, "values": 2.0, "StatusCode": 3.0, "name": 4.0, "value": 5.0, "q": 0.0, "quality": 0.0}
+    assert Plant(row).send("streamid/tags", json.dumps({"time": 1798876800} | row)).values() == list(row.items())
+
+
+def test_value_under_another_key_is_named_by_its_topic():
+    plant = Plant(["a"], {"topic": "plant/{tag}", "value_at": "pv"})
+    assert plant.send("plant/a", '{"name": "Separator", "pv": 9}').values() == [("a", 9)]
+
+
+def test_an_unused_topic_can_still_bring_a_gateway_message():
+    plant = Plant(["a"], {"topic": "plant/{tag}"})
+    plant.decoder.decode_all([b"plant/x"] * 3, [b"1", b"2", b'{"values": [{"id": "a", "v": 3}]}'], ARRIVAL)
+    assert plant.values() == [("a", 3)]
+
+
 def test_local_stamp_needs_the_timezone():
     plant = Plant(["a"]).send("streamid/tags", '{"time": "2027-01-02T08:00:00", "a": 1}')
     assert not plant.rows()
@@ -245,11 +261,14 @@ lone = st.fixed_dictionaries(
 
 @seeded
 @given(
-    st.lists(st.tuples(st.sampled_from([b"p/x/a", b"p/x/a", b"p/y/a", b"p/x/b", b"q"]), lone | scalars), max_size=12),
+    st.lists(
+        st.tuples(st.sampled_from([b"p/x/a", b"p/x/a", b"p/y/a", b"p/x/b", b"p/x/c", b"p/x/d", b"q"]), lone | scalars),
+        max_size=12,
+    ),
     st.sampled_from([{}, {"ignore_stamps": True}, {"tag": "{tag}"}, {"good": [0]}, {"rename": {"b": "a"}}]),
 )
 def test_a_batch_reads_as_its_messages_would(messages, options):
-    together, singly = (Plant(["a", "b"], {"topic": "p/+/{tag}"} | options, zone=BERLIN) for _ in range(2))
+    together, singly = (Plant(["a", "b", "d.ts"], {"topic": "p/+/{tag}"} | options, zone=BERLIN) for _ in range(2))
     topics, payloads = [topic for topic, _ in messages], [json.dumps(document).encode() for _, document in messages]
     problems = together.decoder.decode_all(topics, payloads, ARRIVAL)
     for topic, payload in zip(topics, payloads, strict=True):

@@ -1,14 +1,20 @@
 """The fast path must deliver exactly what paho's own framing does."""
 
 import socket
+import subprocess
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from paho.mqtt.client import CallbackAPIVersion, MQTTv5, MQTTv311
 
+from streamid.config import Mqtt
+from streamid.demo.broker import free_port
 from streamid.formats.errors import LARGEST_PAYLOAD
+from streamid.live.client import ClientFactory
 from streamid.live.intake import CuttingSocket, IntakeClient
+from tests.rig import Broker, Peer, program, until
 
 PINGRESP = b"\xd0\x00"
 versions = pytest.mark.parametrize("version", [MQTTv311, MQTTv5])
@@ -117,3 +123,47 @@ def test_last_messages_are_delivered_before_the_close_is_reported():
         with pytest.raises(BlockingIOError):
             reader.recv(1)
         assert (heard, reader.recv(1)) == ([b"1"], b"")
+
+
+@versions
+@pytest.mark.parametrize("scheme", ["mqtt", "mqtts", "ws", "wss"])
+def test_through_mosquitto_beside_paho(tmp_path, version, scheme):
+    key, certificate, port = tmp_path / "key", tmp_path / "certificate", free_port()
+    request = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
+    secure = scheme in ("mqtts", "wss")
+    listener = f"allow_anonymous true\nmax_queued_messages 0\nlistener {port} 127.0.0.1\n"
+    listener += "protocol websockets\nsocket_domain ipv4\n" * ("ws" in scheme)
+    listener += f"certfile {certificate}\nkeyfile {key}\n" * secure
+    settings = Mqtt(url=f"{scheme}://127.0.0.1:{port}", ca_file=certificate if secure else None, keepalive="1s")
+    factory, heard, batches, subscribed = ClientFactory(settings), [], [], []
+    with Broker(tmp_path, listener) as broker:
+        until(lambda: " running" in (tmp_path / "log").read_text(), 10)  # its second listener opens later
+        client = factory.create("fast", version, durable=False)
+        client.manual_ack_set(False)
+        client.on_connect = lambda *_: client.subscribe("t/#", 1)
+        client.on_subscribe = lambda *_: subscribed.append(True)
+        client.on_message = lambda _, __, message: heard.append((message.topic, message.payload))
+
+        def on_batch(topics, payloads):
+            batches.append(len(topics))
+            heard.extend(zip(map(bytes.decode, topics), payloads, strict=True))
+
+        client.on_batch = on_batch
+        factory.connect(client, durable=False)
+        client.loop_start()
+        until(lambda: subscribed, 10)
+        plain = Peer(broker.port, ["t/#"])
+        for number in range(1000):
+            plain.publish(f"t/{number}", b"7" * (70_000 if number % 400 == 5 else number % 200), qos=int(number == 500))
+        until(lambda: len(heard) == len(plain.heard) == 1000, 30)
+        if (scheme, version) == ("mqtts", MQTTv5):  # past the keepalive, with nothing for paho but its pings
+            for _ in range(250):
+                plain.publish("t/steady", b"1", qos=0)
+                time.sleep(0.01)
+            until(lambda: len(heard) == len(plain.heard) == 1250, 30)
+        assert (heard, client.is_connected(), max(batches) > 1) == (plain.heard, True, True)
+        client.disconnect()
+        plain.close()

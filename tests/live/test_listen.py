@@ -1,0 +1,100 @@
+import threading
+import time
+import tomllib
+from contextlib import contextmanager
+
+import pytest
+
+from streamid.config import Mqtt, build_config
+from streamid.engine.times import MINUTE
+from streamid.errors import RunError
+from streamid.formats.survey import Survey
+from streamid.live.listen import InputWatch, discover, starting_config
+from tests.formats.gateways import gateways
+from tests.rig import Peer, cli
+
+
+@contextmanager
+def publishing(rig, scan):
+    done = threading.Event()
+
+    def keep_on():
+        while not done.wait(0.05):
+            for topic, payload in scan(time.time_ns() // 1000):
+                rig.peer.publish(topic, payload, qos=0)
+
+    thread = threading.Thread(target=keep_on)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_check_shows_each_input_and_publishes_nothing(rig):
+    config = rig.config(
+        """
+        source = [{ topic = "plant/mill/{tag}" }, { topic = "spBv1.0/#", format = "sparkplug" }]
+        [model.mill]
+        inputs = ["sep", "kw", "feed_rate", "setpoint", "zzz"]
+        outputs = ["blaine"]
+        """
+    )
+    rig.peer.publish("plant/mill/setpoint", "72", retain=True).wait_for_publish()
+    everything = Peer(rig.broker.port, ["#"])
+    (_, stamped), (_, node) = gateways()["json"], gateways()["sparkplug"]
+    node(0, {"sep": 1.0})
+
+    def scan(now):
+        late = stamped(now - 10 * MINUTE, {"kw": 3400})
+        return [
+            *stamped(now, {"sep": 900.5, "FeedRate": 101}),
+            *late,
+            *node(now, {"sep": 1.0}),
+            ("plant/mill/x", b"\xff"),
+        ]
+
+    with publishing(rig, scan):
+        done = cli("check", config, "--listen", "1s")
+    everything.close()
+    assert (done.returncode, done.stderr) == (0, "")
+    lines = {line.split()[0]: line for line in done.stdout.splitlines()}
+    _, value, rate, skew, _ = lines["sep"].split()
+    assert (value, 2 < float(rate) < 30, abs(float(skew)) < 2) == ("900.5", True, True)
+    assert "-60" in lines["kw"] and "behind" in lines["kw"]
+    assert "Did you mean 'FeedRate'?" in lines["feed_rate"]
+    assert "unknown age" in lines["setpoint"]
+    assert lines["zzz"].endswith("nothing arrived")
+    assert "malformed, such as plant/mill/x" in done.stdout and "births were not heard" in done.stdout
+    assert all(topic.startswith(("plant/mill/", "spBv1.0/plant/DDATA")) for topic, _ in everything.heard)
+
+
+def test_discovered_config_reads_what_was_heard(rig):
+    def scan(now):
+        return [
+            (topic.replace("plant", name), payload)
+            for name, (_, gateway) in gateways().items()
+            for topic, payload in gateway(now, {f"{name}_speed": 900.0})
+        ]
+
+    with publishing(rig, scan):
+        config = build_config(tomllib.loads(discover(Mqtt(url=rig.broker.url), 0.5)))
+    watch = InputWatch(config)
+    for topic, payload in scan(0):
+        watch.hear(topic.encode(), payload, False, 0)
+    assert sorted(watch.heard) == sorted(config.model["plant"].inputs) == sorted(f"{name}_speed" for name in gateways())
+
+
+def test_silent_broker_is_reported(broker):
+    with pytest.raises(RunError, match="no readings"):
+        discover(Mqtt(url=broker.url), 0.05)
+
+
+def test_names_from_the_network_stay_text():
+    survey = Survey("streamid")
+    survey.add('a"\n]', rb'{"x\"\n]\n[http]\u007f\u001b": "\n[log]", "\u00e9 \\": 1}')
+    text = starting_config(Mqtt(), survey.findings(), False)
+    config = build_config(tomllib.loads(text))
+    assert (config.source[0].topic, config.model["plant"].inputs) == ('a"\n]', ['x"\n]\n[http]\x7f\x1b', "é \\"])
+    assert "\x1b" not in text
