@@ -25,6 +25,7 @@ def backtest(
     """Run history through the engine and score it. Never touches state_dir."""
     settings = load(config)
     from streamid.offline.backtest import run_backtest
+    from streamid.offline.report import write_report
     from streamid.offline.summary import summary
     from streamid.offline.tables import read_history
 
@@ -40,7 +41,8 @@ def backtest(
     if out is not None:
         with _writing_to(out):
             result.write_forecasts(out / "forecasts.csv")
-        print(f"Wrote {out / 'forecasts.csv'}")
+            write_report(result, out / "report.html")
+        print(f"Wrote {out / 'forecasts.csv'} and {out / 'report.html'}")
 
 
 @contextmanager

@@ -1,0 +1,171 @@
+"""The live page's JSON. What it needs is copied under the daemon's lock, and worked on after letting go."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+from streamid.engine.engine import Engine
+from streamid.engine.records import Receipt
+from streamid.engine.section import parse_duration
+from streamid.engine.snapshot import identification, input_snapshots, moves_since_last_lab, output_snapshots
+from streamid.engine.soft_sensor import VALID_TICKS, SoftSensor
+from streamid.engine.times import MINUTE, NEVER, SECOND, as_datetime, parse_time
+from streamid.engine.track import Entry
+from streamid.errors import InputError, RunError
+from streamid.live.daemon import Daemon
+from streamid.live.inbox import wall_clock
+from streamid.live.trends import Recent, Trends
+from streamid.store.store import Store
+from streamid.views import detail
+from streamid.views.overview import Line, line_of, moment
+from streamid.views.trend import Trend
+
+PATIENCE_SECONDS = 2.0
+GRACE = 5 * SECOND  # a tick that is this late does not yet void the forecast before it
+MODELS_AT_ONCE = 50  # under the lock
+MOST_RESULTS = 20_000  # a model's newest, among which a trend's labs are looked for
+MOST_INPUTS_MOVED = 100  # the work grows with the square of this
+LABS_IN_VIEW = 24  # unless a span is asked for
+
+
+class UnknownOutput(InputError):
+    pass
+
+
+class Page:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._busy = threading.Lock()  # one output at a time, however many people watch
+        self._trends = Trends()
+        self._gains: dict[tuple[str, int], tuple[int, detail.Gains | None]] = {}  # with the model's version
+        self._engine: Engine | None = None  # that these were kept for
+        self._clock = NEVER
+
+    def overview(self) -> dict[str, object]:
+        daemon = self._daemon
+        with _holding(daemon.lock):
+            config, models, now = daemon.config, list(daemon.engine.models.values()), self._now()
+            problems = [] if daemon.is_connected else ["The broker is not connected, so nothing arrives or goes out."]
+            if daemon.writes_failing:
+                problems.append("The database cannot be written, so lab results wait at the broker.")
+        lines: list[Line] = []
+        for first in range(0, len(models), MODELS_AT_ONCE):
+            with _holding(daemon.lock):
+                lines += [line for model in models[first : first + MODELS_AT_ONCE] for line in self._lines(model)]
+        return {
+            "instance": config.instance,
+            "timezone": config.timezone or "UTC",
+            "clock": config.clock,
+            "now": moment(now),
+            "problems": problems,
+            "outputs": sorted(lines, key=lambda line: line.urgency),
+        }
+
+    def output(self, query: dict[str, str]) -> dict[str, object]:
+        daemon, name = self._daemon, query.get("output", "")
+        with _holding(self._busy):
+            with _holding(daemon.lock):
+                model = daemon.engine.models.get(query.get("model", ""))
+                if model is None or name not in model.spec.outputs:
+                    raise UnknownOutput("there is no such model and output")
+                self._forget_if_outdated()
+                spec, index, now = model.spec, model.spec.outputs.index(name), self._now()
+                track, recent = model.predictor.tracks[index], Recent.of(model, name)
+                start, end = _period(query, (now or 0) + spec.horizon, track.entries, spec.step, daemon.config.keep)
+                start = max(start, end - recent.longest)
+                newest = islice(reversed(model.learner.ledger.results.values()), MOST_RESULTS)
+                filed = detail.filed_between(newest, name, start, end)
+                entries, standing = detail.entries_between(track.entries, start, end)[-MOST_RESULTS:], track.recent
+                line, inputs = self._lines(model)[index], input_snapshots(model)
+                receipts = list(daemon.recent_receipts.get(model.name, ()))
+            with _holding(daemon.lock):
+                can_move = line.value is not None and len(spec.inputs) <= MOST_INPUTS_MOVED
+                moves, gains = moves_since_last_lab(model, index) if can_move else {}, self._gains_of(model, index)
+            with Store.reading(daemon.config.state_dir) as store:
+                points, complete = self._trends.read(store, recent, start - spec.horizon, end - spec.horizon)
+        figures = detail.Figures(
+            as_datetime(start),
+            as_datetime(end),
+            Trend.of(points, spec.horizon),
+            detail.lab_points(filed),
+            detail.staircase(entries, spec.horizon),
+            detail.comparison(standing),
+            gains,
+        )
+        return {
+            "now": moment(now),
+            "forecast": line,
+            "figures": figures,
+            "complete": complete,
+            "scores_by_grade": standing.scores_by_grade(),
+            "moves": moves,
+            "inputs": [
+                {
+                    "name": one.name,
+                    "unit": one.unit,
+                    "value": one.value,
+                    "time": moment(one.stamp),
+                    "health": one.health,
+                }
+                for one in inputs
+            ],
+            "receipts": [_receipt(*sent) for sent in reversed(receipts) if sent[1].output in (name, None)],
+        }
+
+    def _now(self) -> int | None:
+        now = wall_clock() if self._daemon.is_live else self._daemon.engine.clock.time
+        return None if now == NEVER else now
+
+    def _lines(self, model: SoftSensor) -> list[Line]:
+        expired_before = (self._now() or 0) - VALID_TICKS * model.spec.every - GRACE
+        return [line_of(output, expired_before) for output in output_snapshots(model)]
+
+    def _gains_of(self, model: SoftSensor, index: int) -> detail.Gains | None:
+        version, gains = self._gains.get((model.name, index), (None, None))
+        if version != model.predictor.version:
+            gains = detail.gains(model, identification(model, index))
+            self._gains[model.name, index] = model.predictor.version, gains
+        return gains
+
+    def _forget_if_outdated(self) -> None:
+        """After a reload, after the clock was set back, and while the disk lacks what it should have."""
+        engine = self._daemon.engine
+        if engine is not self._engine or engine.clock.time < self._clock or self._daemon.writes_failing:
+            self._trends, self._gains = Trends(), {}
+        self._engine, self._clock = engine, engine.clock.time
+
+
+@contextmanager
+def _holding(lock: threading.Lock) -> Iterator[None]:
+    if not lock.acquire(timeout=PATIENCE_SECONDS):
+        raise RunError("busy: the loop has not paused for a while")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _period(query: dict[str, str], now: int, entries: list[Entry], step: int, keep: int) -> tuple[int, int]:
+    end = parse_time(query["end"], None) if "end" in query else now
+    if "start" in query:
+        start = parse_time(query["start"], None)
+    elif "span" in query:
+        start = end - parse_duration(query["span"])
+    else:
+        shown = entries[-LABS_IN_VIEW:]
+        start = end - min(keep, max(end - shown[0].sampled_at if shown else 0, 120 * step, MINUTE))
+    if start >= end:
+        raise InputError("the period must start before it ends")
+    return start, end
+
+
+def _receipt(sent_at: int, receipt: Receipt) -> dict[str, object]:
+    return {
+        "sent_at": as_datetime(sent_at),
+        "sample_id": receipt.sample_id and receipt.sample_id[: detail.LONGEST_ID],
+        "sampled_at": moment(receipt.sampled_at),
+        "value": receipt.value,
+        "status": receipt.status,
+        "reason": receipt.reason,
+    }

@@ -1,0 +1,93 @@
+"""Forecasts as issued, read back from history for the page. No request reads more than a fixed number of blocks."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamid.engine.archive import LOWER, QUALITY, UPPER, VALUE, Block, positions
+from streamid.engine.history import BLOCK_ROWS
+from streamid.engine.soft_sensor import SoftSensor
+from streamid.store.store import Store
+from streamid.views.trend import joined, points_of, silence, thinned, with_gaps
+
+SPANS = 500  # at least, across a trend; a span keeps a few points
+CHUNK_ROWS = 16 * BLOCK_ROWS
+CHUNK_SPANS = 64
+FINE_CHUNKS = 8  # a trend over no more than this is read in full; a longer one from summaries that are kept
+MOST_CHUNKS = 1500  # in one trend: 17 days at a step of a second
+MOST_READS = 16  # chunks per request
+MOST_SUMMARIES = 2 * MOST_CHUNKS
+
+
+class Recent(NamedTuple):
+    """What is known of one output's history without the disk. It is taken under the daemon's lock."""
+
+    model: str
+    names: dict[str, str | None]  # the output, and its former name
+    step: int
+    next_tick: int
+    points: np.ndarray
+
+    @classmethod
+    def of(cls, model: SoftSensor, output: str) -> "Recent":
+        names = {output: model.spec.of_output(output).was}
+        return cls(model.name, names, model.spec.step, model.next_tick, _issued(model.history.in_memory(), names))
+
+    @property
+    def longest(self) -> int:
+        return MOST_CHUNKS * CHUNK_ROWS * self.step
+
+
+class Trends:
+    def __init__(self) -> None:
+        self._summaries: dict[tuple, np.ndarray] = {}  # of chunks that are over; least recently used first
+
+    def read(self, store: Store, recent: Recent, start: int, end: int) -> tuple[np.ndarray, bool]:
+        """The points, and whether that is all. If not, the oldest are lacking, and asking again brings more."""
+        length = CHUNK_ROWS * recent.step
+        chunks = range(min(end, recent.next_tick - 1) // length, start // length - 1, -1)
+        parts, reads = [], 0
+        for chunk in chunks:
+            if len(chunks) <= FINE_CHUNKS:
+                parts.append(_chunk(store, recent, chunk * length, length))
+                continue
+            key = (recent.model, *recent.names, length, chunk)
+            summary = self._summaries.pop(key, None)
+            if summary is None:
+                if (reads := reads + 1) > MOST_READS:
+                    break
+                summary = thinned(_chunk(store, recent, chunk * length, length), length // CHUNK_SPANS)
+            if (chunk + 1) * length <= recent.next_tick:
+                self._summaries[key] = summary
+            parts.append(summary)
+        while len(self._summaries) > MOST_SUMMARIES:
+            del self._summaries[next(iter(self._summaries))]
+        points = joined(reversed(parts))
+        first, last = np.searchsorted(points["time"], [start, end + 1])
+        # One point beyond each end, so that the line reaches the edge. A power of two, so that spans stay put.
+        width = 1 << max(0, ((end - start) // SPANS).bit_length() - 1)
+        return thinned(points[max(0, first - 1) : last + 1], width), len(parts) == len(chunks)
+
+
+def _chunk(store: Store, recent: Recent, start: int, length: int) -> np.ndarray:
+    blocks = store.blocks(recent.model, start, start + length)
+    points = joined([recent.points, _issued(blocks, recent.names)])
+    points = points[(start <= points["time"]) & (points["time"] < start + length)]
+    points = points[np.unique(points["time"], return_index=True)[1]]
+    step = max([recent.step, *(block.step for block in blocks)])  # an earlier config may have had a coarser grid
+    points = with_gaps(points, step, min(start + length, recent.next_tick))
+    if not len(points) or points["time"][0] >= start + step:
+        return joined([silence(np.array([start])), points])
+    return points
+
+
+def _issued(blocks: Iterable[Block], names: dict[str, str | None]) -> np.ndarray:
+    times, rows = [np.empty(0, np.int64)], [np.empty((0, QUALITY + 1))]
+    for block in blocks:
+        for column in positions(block.outputs, names)[1]:
+            times.append(block.times)
+            rows.append(block.issued[:, column, : QUALITY + 1])
+    issued = np.concatenate(rows)
+    there = ~np.isnan(issued[:, QUALITY])
+    return points_of(np.concatenate(times)[there], *(issued[there, i] for i in (VALUE, LOWER, UPPER, QUALITY)))

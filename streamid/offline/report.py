@@ -1,0 +1,117 @@
+"""A backtest's result as one HTML file that needs nothing else."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import UTC
+from pathlib import Path
+
+import numpy as np
+
+from streamid.engine.quality import BAD
+from streamid.engine.records import QUALITIES, Forecasts
+from streamid.engine.times import FOREVER, NEVER, as_datetime
+from streamid.offline.backtest import Backtest, Outcome
+from streamid.views import detail
+from streamid.views.render import report_html
+from streamid.views.trend import Trend, points_of, thinned, with_gaps
+from streamid.views.verdict import Verdict, judge, learning_curve
+
+SPANS_IN_ALL = 40_000  # shared by the outputs' trends; a span keeps a few points
+FEWEST_SPANS, MOST_SPANS = 300, 8000
+MOST_REASONS = 8
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """What the report says in words about one output."""
+
+    name: str
+    unit: str
+    outcome: Outcome
+    verdict: Verdict
+    qualities: dict[str, float]  # shares of the ticks
+    reasons: list[tuple[str, float]]  # why a forecast was not good, with shares of the ticks
+    set_aside: list[tuple[str, int, str]]  # results that were not learned: status, count, and the commonest reason
+
+
+def write_report(result: Backtest, path: Path) -> None:
+    batches: dict[tuple[str, str], list[Forecasts]] = defaultdict(list)
+    for batch in result.issued:
+        batches[batch.model, batch.output].append(batch)
+    spans = int(np.clip(SPANS_IN_ALL // len(result.outcomes), FEWEST_SPANS, MOST_SPANS))
+    chapters, figures = zip(
+        *(_output(result, outcome, batches[outcome.model, outcome.output], spans) for outcome in result.outcomes),
+        strict=True,
+    )
+    plant, ticks = result.engine.plant, result.forecasts["time"]
+    period = [moment.astimezone(plant.zone or UTC) for moment in ticks.gather([0, -1])] if len(ticks) else None
+    zone = plant.timezone or "UTC"
+    html = report_html(
+        {"timezone": zone, "outputs": figures},
+        chapters=chapters,
+        answers=Counter(chapter.verdict.answer for chapter in chapters),
+        notes=result.notes,
+        models=list(plant.model),
+        readings=result.engine.readings_taken,
+        period=period,
+        zone=zone,
+    )
+    path.write_bytes(html.encode(errors="replace"))
+
+
+def _output(result: Backtest, outcome: Outcome, batches: list[Forecasts], spans: int) -> tuple[Chapter, dict]:
+    model = result.engine.models[outcome.model]
+    spec, settings = model.spec, model.spec.of_output(outcome.output)
+    standing = model.predictor.tracks[spec.outputs.index(outcome.output)].overall
+    time, value, lower, upper, quality = (
+        np.concatenate([np.empty(0, np.uint8), *(getattr(batch, column) for batch in batches)])
+        for column in ("time", "value", "lower", "upper", "quality")
+    )
+    start, end = (int(time[0]), int(time[-1])) if len(time) else (0, 0)
+    points = with_gaps(points_of(time, value, lower, upper, quality), spec.every)
+    filed = detail.filed_between(model.learner.ledger.results.values(), outcome.output, NEVER, FOREVER)
+    figures = detail.Figures(
+        as_datetime(start),
+        as_datetime(end + spec.horizon),
+        Trend.of(thinned(points, (end - start) // spans + 1), spec.horizon),
+        detail.lab_points(filed),
+        detail.staircase(standing.entries, spec.horizon),
+        detail.comparison(standing),
+        detail.gains(model, outcome.identification),
+    )
+    shares = (np.bincount(quality, minlength=len(QUALITIES)) / max(1, len(quality))).tolist()
+    nothing_explained = outcome.identification is not None and outcome.identification.inputs_explain_nothing
+    chapter = Chapter(
+        f"{outcome.model} / {outcome.output}" if len(result.engine.models) > 1 else outcome.output,
+        settings.unit,
+        outcome,
+        judge(standing, nothing_explained, 1 - shares[BAD]),
+        dict(zip(QUALITIES, shares, strict=True)),
+        [(reason, count / len(quality)) for reason, count in _reasons(batches).most_common(MOST_REASONS)],
+        _set_aside(filed),
+    )
+    limits = None if isinstance(settings.spec, dict) else settings.spec  # by grade, they are no one line
+    return chapter, {"unit": settings.unit, "spec": limits, "figures": figures, "learning": learning_curve(standing)}
+
+
+def _reasons(batches: list[Forecasts]) -> Counter[str]:
+    together: Counter[tuple[str, ...]] = Counter()
+    for batch in batches:
+        if batch.quality.any():
+            together.update(batch.reasons)
+    apart: Counter[str] = Counter()
+    for reasons, count in together.items():
+        apart.update(dict.fromkeys(reasons, count))
+    return apart
+
+
+def _set_aside(filed: list[detail.Filed]) -> list[tuple[str, int, str]]:
+    by_status: dict[str, Counter[str]] = defaultdict(Counter)
+    for _, status, reason in filed:
+        if status not in ("learned", "corrected"):
+            by_status[status][_GENERAL_REASONS.get(status, reason)] += 1
+    return [(status, reasons.total(), reasons.most_common(1)[0][0]) for status, reasons in by_status.items()]
+
+
+# These results' own reasons each hold a number or a time.
+_GENERAL_REASONS = {"suspect": "too far from the forecast to be trusted", "pending": "reported after the readings end"}

@@ -1,0 +1,137 @@
+// The live page: asks the daemon every few seconds, and keeps what the reader has chosen.
+"use strict";
+
+const EVERY = 2000;
+const SOON = 200; // while older history is still being read
+const PATIENCE = 8000;
+
+const byId = (id) => document.getElementById(id);
+const trendPlot = document.querySelector(".trend");
+const view = { chosen: null, span: "", zoom: {}, overview: null, zone: null, heardAt: null, round: 0, timer: 0, dragging: false };
+
+async function ask(address) {
+  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
+  return response.json();
+}
+
+async function refresh() {
+  const round = ++view.round; // an answer to an earlier question is dropped
+  let pause = EVERY;
+  clearTimeout(view.timer);
+  try {
+    const overview = await ask("api/overview");
+    if (round !== view.round) return;
+    showPlant(overview);
+    const output = await ask(outputAddress());
+    if (round !== view.round) return;
+    showOutput(output);
+    showAlarm(overview.problems, false);
+    if (!output.complete) pause = SOON;
+  } catch (error) {
+    if (round !== view.round) return;
+    const cause = error.status ? `streamid cannot answer (${error.message.trim().slice(0, 200)}).` : "streamid is unreachable.";
+    const since = view.heardAt ? ` Nothing here is current: it was last heard at ${view.zone.text(view.heardAt, true)}.` : "";
+    showAlarm([`${cause}${since} Trying again…`], true);
+  }
+  view.timer = setTimeout(refresh, pause);
+}
+
+function outputAddress() {
+  const query = new URLSearchParams(view.chosen.slice(1));
+  if (view.zoom.x) {
+    const [start, end] = view.zoom.x.map((wall) => view.zone.utc(wall)).sort();
+    query.set("start", start);
+    query.set("end", new Date(Date.parse(end) + 1).toISOString());
+  } else if (view.span) query.set("span", view.span);
+  return (byId("json").href = `api/output?${query}`);
+}
+
+function showAlarm(sentences, isCutOff) {
+  fill(byId("alarm"), sentences.join(" "));
+  byId("alarm").hidden = !sentences.length;
+  document.body.classList.toggle("cut-off", isCutOff);
+  if (!isCutOff) return;
+  // What was good a while ago is not known to be good now.
+  for (const stale of document.querySelectorAll(".line .badge, #facts .badge, #inputs .badge")) stale.replaceWith(el("span", "badge unknown", "unknown"));
+  byId("tally").replaceChildren();
+}
+
+function showPlant(overview) {
+  if (view.overview?.timezone !== overview.timezone) view.zone = new Zone(overview.timezone);
+  Object.assign(view, { overview, heardAt: new Date().toISOString() });
+  const addresses = overview.outputs.map(addressOf);
+  const chosen = [location.hash, view.chosen, addresses[0]].find((address) => addresses.includes(address));
+  if (chosen !== view.chosen) Object.assign(view, { chosen, zoom: {} });
+  const instance = overview.instance === "streamid" ? "" : overview.instance;
+  document.title = instance ? `${instance} · streamid` : "streamid";
+  fill(byId("instance"), instance);
+  const time = overview.now ? view.zone.text(overview.now, true) : "no reading yet,";
+  fill(byId("clock"), `${overview.clock === "data" ? "Data clock: " : ""}${time} ${view.zone.name}`);
+  showOverview(overview, chosen);
+}
+
+function showOutput(output) {
+  const { forecast, figures } = output;
+  const subject = { figures, unit: forecast.unit, spec: forecast.spec };
+  const section = byId("output");
+  const isNew = section.dataset.shown !== view.chosen;
+  section.hidden = false;
+  byId("loading").hidden = output.complete;
+  byId("by-grade").hidden = !Object.keys(output.scores_by_grade).length;
+  fill(byId("name"), el("small", "", `${forecast.model} / `), forecast.output);
+  fill(byId("facts"), ...facts(output));
+  fill(byId("reasons"), ...[...forecast.warnings, ...forecast.reasons].map((reason) => el("li", "", reason)));
+  const tables = { ".gains": gainsTable(subject), "#moves": movesTable(output), "#inputs": inputsTable(output), "#grades": gradesTable(output), "#receipts": receiptsTable(output, view.zone) };
+  for (const [selector, content] of Object.entries(tables)) {
+    const place = section.querySelector(selector);
+    const { scrollTop = 0, scrollLeft = 0 } = (!isNew && place.querySelector(".scroll")) || {};
+    fill(place, ...content);
+    if (scrollTop || scrollLeft) place.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
+  }
+  showControls();
+  if (view.dragging) return;
+  const isFirst = !trendPlot.on;
+  drawTrend(section, subject, view.zone, view.zoom);
+  drawComparison(section, subject, view.zone, view.chosen);
+  section.dataset.shown = view.chosen;
+  if (!isFirst) return;
+  trendPlot.on("plotly_relayout", noteZoom);
+  trendPlot.on("plotly_doubleclick", () => look({ zoom: {} }));
+}
+
+function showControls() {
+  byId("unzoom").hidden = !view.zoom.x && !view.zoom.y;
+  for (const button of document.querySelectorAll("[data-span]")) {
+    button.setAttribute("aria-pressed", !view.zoom.x && button.dataset.span === view.span);
+  }
+}
+
+/** A zoomed period is asked for anew, and so comes in finer detail. */
+function noteZoom(change) {
+  const moved = (name) => `${name}axis.range[0]` in change || `${name}axis.range[1]` in change;
+  const ranges = ["x", "y"].filter(moved).map((name) => [name, [...trendPlot.layout[`${name}axis`].range]]);
+  if (ranges.length) look({ zoom: { ...view.zoom, ...Object.fromEntries(ranges) } });
+}
+
+function look(change) {
+  Object.assign(view, change);
+  showControls();
+  refresh();
+}
+
+byId("spans").addEventListener("click", ({ target }) => {
+  if (target.matches("button")) look({ zoom: {}, span: target.dataset.span ?? view.span });
+});
+byId("filter").addEventListener("input", () => {
+  if (!document.body.classList.contains("cut-off")) showOverview(view.overview, view.chosen);
+});
+addEventListener("hashchange", async () => {
+  await refresh();
+  byId("facts").scrollIntoView({ block: "nearest", behavior: "smooth" });
+});
+// Redrawing under a held mouse button would cancel the drag.
+addEventListener("mousedown", ({ target }) => (view.dragging = Boolean(target.closest?.(".plot"))), true);
+for (const type of ["mouseup", "contextmenu", "blur"]) addEventListener(type, () => (view.dragging = false), type !== "blur");
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+refresh();

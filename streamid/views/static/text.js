@@ -1,0 +1,98 @@
+// Numbers and times as text, and text as elements. Nothing here or elsewhere parses a name as HTML.
+"use strict";
+
+const NONE = "–";
+const QUARTER_HOUR = 900_000;
+
+/** Children that are strings become text nodes. */
+function el(tag, className, ...children) {
+  const element = document.createElement(tag);
+  if (className) element.className = className;
+  element.append(...children.filter((child) => child !== null && child !== ""));
+  return element;
+}
+
+/** Replaces the content only if it differs, so that a selection or a scroll position survives an update. */
+function fill(element, ...children) {
+  const fresh = element.cloneNode(false);
+  fresh.append(...children);
+  if (!fresh.isEqualNode(element)) element.replaceChildren(...fresh.childNodes);
+}
+
+/** plotly reads tags and entities in its labels. It also fills in %{...}, but only in templates, and none is used. */
+function plotText(text) {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** With enough decimals to show `scale` to two digits, or else the number itself to `digits`. */
+function figure(number, scale = 0, digits = 3) {
+  if (number === null || number === undefined) return NONE;
+  const size = Math.abs(number);
+  const wanted = scale > 0 ? 1 - Math.floor(Math.log10(scale)) : size ? digits - 1 - Math.floor(Math.log10(size)) : 0;
+  const text = size >= 1e9 || wanted > 7 ? number.toExponential(digits - 1) : number.toFixed(Math.max(0, wanted));
+  return Number(text) === 0 ? text.replace("-", "") : text.replace(/^-/, "−");
+}
+
+/** As it was sent, short of rounding noise. */
+const exact = (number) => (number === null ? NONE : String(Number(number.toPrecision(7))).replace(/^-/, "−"));
+const signed = (number, scale) => figure(number, scale).replace(/^(?=[\d.]*[1-9])/, "+");
+const percent = (share) => (share === null ? NONE : `${Math.round(100 * share)}%`.replace("-", "−"));
+const withUnit = (text, unit) => (unit && text !== NONE ? `${text} ${unit}` : text);
+const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+function duration(seconds) {
+  if (seconds === null) return NONE;
+  if (seconds < 90) return `${Number(seconds.toPrecision(2))} s`;
+  if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
+  const [count, unit] = seconds < 48 * 3600 ? [seconds / 3600, "h"] : [seconds / 86400, "days"];
+  return `${Number(count.toFixed(count < 10 ? 1 : 0))} ${unit}`;
+}
+
+/** `now` is the daemon's, which under the data clock is not the browser's. */
+function ago(time, now) {
+  return time && now ? `${duration(Math.max(0, Math.round((Date.parse(now) - Date.parse(time)) / 1000)))} ago` : NONE;
+}
+
+/** The plant's time zone. plotly knows none, so it is given wall-clock times. */
+class Zone {
+  constructor(name) {
+    const style = { hourCycle: "h23", year: "numeric", month: "numeric", day: "numeric", hour: "numeric", minute: "numeric" };
+    try {
+      this.parts = new Intl.DateTimeFormat("en-GB", { ...style, timeZone: name });
+    } catch {
+      return new Zone("UTC"); // one that this browser has not heard of
+    }
+    this.name = name;
+    this.offsets = new Map();
+  }
+
+  offset(instant) {
+    const at = (unit, shift = 0) => {
+      const rounded = (Math.floor(instant / unit) + shift) * unit;
+      if (!this.offsets.has(rounded)) {
+        const part = Object.fromEntries(this.parts.formatToParts(rounded).map(({ type, value }) => [type, Number(value)]));
+        this.offsets.set(rounded, Date.UTC(part.year, part.month - 1, part.day, part.hour, part.minute) - rounded);
+      }
+      return this.offsets.get(rounded);
+    };
+    const day = 96 * QUARTER_HOUR; // asking is slow, and on most days the clocks do not change
+    return at(day) === at(day, 1) ? at(day) : at(QUARTER_HOUR);
+  }
+
+  /** From an ISO time in UTC to "2027-01-02 09:00:00.000" on the plant's clocks. */
+  wall(time) {
+    const instant = Date.parse(time);
+    return new Date(instant + this.offset(instant)).toISOString().slice(0, -1).replace("T", " ");
+  }
+
+  /** The way back, from the end of one of plotly's axes. */
+  utc(wall) {
+    const [day, clock = "00"] = wall.split(" ");
+    const asIfUtc = Date.parse(`${day}T${clock.includes(":") ? clock : `${clock}:00`}Z`);
+    return new Date(asIfUtc - this.offset(asIfUtc - this.offset(asIfUtc))).toISOString();
+  }
+
+  text(time, seconds = false) {
+    return time ? this.wall(time).slice(0, seconds ? 19 : 16) : NONE;
+  }
+}

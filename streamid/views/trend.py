@@ -1,0 +1,83 @@
+"""Forecasts over time, cut down to what a screen can show without losing a peak, a gap or a doubt."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import msgspec
+import numpy as np
+
+from streamid.engine.quality import BAD
+from streamid.engine.records import QUALITIES, Quality, Times
+from streamid.engine.times import as_datetime
+from streamid.models.contract import Floats
+
+SILENT = len(QUALITIES)  # as a quality: nothing was issued from here to the next point
+POINT = np.dtype([("time", "i8"), ("value", "f8"), ("lower", "f8"), ("upper", "f8"), ("quality", "u1")])
+
+
+class Trend(msgspec.Struct):
+    """Columns. Every point is a forecast as it was issued, placed at the time that it was for."""
+
+    time: list[datetime]
+    value: list[float]  # NaN, and so null, in a gap
+    lower: list[float]
+    upper: list[float]
+    quality: list[Quality | None]
+
+    @classmethod
+    def of(cls, points: np.ndarray, horizon: int) -> "Trend":
+        names = (*QUALITIES, None)
+        value, lower, upper = (points[column].tolist() for column in ("value", "lower", "upper"))
+        return cls(datetimes(points["time"] + horizon), value, lower, upper, [names[q] for q in points["quality"]])
+
+
+def datetimes(times: Times) -> list[datetime]:
+    return [as_datetime(time) for time in times.tolist()]
+
+
+def points_of(time: Times, value: Floats, lower: Floats, upper: Floats, quality: np.ndarray) -> np.ndarray:
+    points = np.empty(len(time), POINT)
+    points["time"], points["value"], points["lower"], points["upper"] = time, value, lower, upper
+    points["quality"] = np.minimum(quality, BAD)
+    return points
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.empty(0, POINT), *parts], dtype=POINT)
+
+
+def silence(times: Times) -> np.ndarray:
+    points = np.full(len(times), np.array((0, np.nan, np.nan, np.nan, SILENT), POINT))
+    points["time"] = times
+    return points
+
+
+def with_gaps(points: np.ndarray, step: int, end: int | None = None) -> np.ndarray:
+    """Marks where ticks are missing, up to `end`, so that no line is drawn across."""
+    following = np.append(points["time"][1:], 0 if end is None else end)[: len(points)]
+    before = np.flatnonzero(following - points["time"] > step)
+    return np.insert(points, before + 1, silence(points["time"][before] + step))
+
+
+def thinned(points: np.ndarray, width: int) -> np.ndarray:
+    """Of each span of this width: the lowest point, the highest, the first of the worst quality, and the last change
+    of quality, which says how the span ends.
+
+    The spans are multiples of `width` since the epoch, so a line keeps its shape while time moves on.
+    """
+    if not len(points):
+        return points
+    value, quality = points["value"], points["quality"].astype(float)
+    changes = np.where(np.diff(quality, prepend=-1) != 0, np.arange(len(points)), np.nan)
+    return points[extremes(points["time"] // width, [value, -value, np.where(quality > 0, quality, np.nan), changes])]
+
+
+def extremes(groups: Times, columns: list[Floats]) -> np.ndarray:
+    """The first and last row, and the first row of each group at which a column is greatest. `groups` is sorted."""
+    opens = np.append(True, groups[1:] != groups[:-1])
+    starts, group = np.flatnonzero(opens), np.cumsum(opens) - 1
+    kept = [np.array([0, len(groups) - 1])]
+    for column in columns:
+        rows = np.flatnonzero(column == np.fmax.reduceat(column, starts)[group])
+        kept.append(rows[np.diff(group[rows], prepend=-1) > 0])
+    return np.unique(np.concatenate(kept))

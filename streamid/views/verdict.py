@@ -1,0 +1,108 @@
+"""Whether an output's soft sensor is worth deploying, and how quickly it learned."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from streamid.engine.archive import VALUE
+from streamid.engine.quality import ENOUGH_LABS
+from streamid.engine.track import Score, Standing
+from streamid.models.contract import Floats
+from streamid.views.detail import scored_rows
+
+CLEAR_GAIN = 0.2  # of the rival's error
+SLIGHT_GAIN = 0.05
+LEAST_COVERAGE = 0.8
+LEAST_AVAILABLE = 0.5  # the share of ticks with a forecast
+_RUNS, _DRAWS = 50, 1000
+_CURVE_POINTS = 300
+
+Answer = Literal["yes", "perhaps", "no", "too early"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answer: Answer
+    findings: list[str]  # sentences, the main one first
+
+
+class LearningCurve(msgspec.Struct):
+    """After so many scored results, the error over the latest quarter of them, and over ten at least."""
+
+    labs: list[int]
+    streamid: list[float]
+    last_lab: list[float]
+
+
+def judge(standing: Standing, inputs_explain_nothing: bool, available: float) -> Verdict:
+    score = standing.whole_score
+    if score is None or score.labs < ENOUGH_LABS:
+        count = f"Only {score.labs}" if score else "None"
+        return Verdict(
+            "too early", [f"{count} of its lab results could be scored, and it takes {ENOUGH_LABS} to judge."]
+        )
+    if score.skill is None:
+        return Verdict("no", ["The lab result never changed, so there is nothing to forecast."])
+    ours, last_lab, simple = _misses(standing)
+    # Averaging noisy results beats the last one with no sensor at all, so that must be beaten too.
+    rival = "your baseline with a bias update" if standing.has_baseline else "a running average of the lab results"
+    skill, lowest, highest = _gain(ours, last_lab)
+    findings = [f"Its error is {_against(skill)} that of holding the last lab result, over {score.labs:,} results."]
+    if skill >= SLIGHT_GAIN:
+        findings.append(f"Allowing for chance, that is between {lowest:.0%} and {highest:.0%}.".replace("-", "−"))
+    beyond, surely_beyond, _ = _gain(ours, simple)
+    if standing.has_baseline or beyond < min(skill, CLEAR_GAIN):
+        findings.append(f"It is {_against(beyond)} that of {rival}.")
+    if inputs_explain_nothing and not standing.has_baseline:
+        findings.append("The sensors explain next to nothing, so the forecast mostly follows the labs.")
+    doubts = _doubts(score, available)
+    if min(skill, beyond) < SLIGHT_GAIN:
+        return Verdict("no", findings + doubts)
+    is_clear = min(skill, beyond) >= CLEAR_GAIN and min(lowest, surely_beyond) > 0
+    return Verdict("yes" if is_clear and not doubts else "perhaps", findings + doubts)
+
+
+def learning_curve(standing: Standing) -> LearningCurve:
+    ours, last_lab, _ = _misses(standing)
+    if len(ours) < 3:
+        return LearningCurve([], [], [])
+    counts = np.unique(np.geomspace(3, len(ours), _CURVE_POINTS).round().astype(int)).tolist()
+
+    def errors(misses: Floats) -> list[float]:
+        return [float(np.sqrt(np.mean(misses[max(0, n - max(10, n // 4)) : n] ** 2))) for n in counts]
+
+    return LearningCurve(counts, errors(ours), errors(last_lab))
+
+
+def _misses(standing: Standing) -> tuple[Floats, Floats, Floats]:
+    """Of streamid, of the last lab, and of the baseline with a bias update, which without a baseline is an average."""
+    issued, last_lab, simple = replace(standing, has_baseline=True).as_issued
+    rows = scored_rows(standing)
+    values = standing.values[rows]
+    return issued[rows, VALUE] - values, last_lab[rows] - values, simple[rows] - values
+
+
+def _gain(ours: Floats, theirs: Floats) -> tuple[float, float, float]:
+    """The share of their error that is removed, with its 90% interval. Neighbours are drawn together, as they err."""
+    runs = np.linspace(0, len(ours), min(_RUNS, len(ours) // 2), endpoint=False).astype(int)
+    squares = np.add.reduceat(np.array([ours, theirs]) ** 2, runs, axis=1) + 1e-200
+    drawn = squares[:, np.random.default_rng(0).integers(len(runs), size=(_DRAWS, len(runs)))].sum(axis=2)
+    lowest, highest = np.quantile(1 - np.sqrt(drawn[0] / drawn[1]), [0.05, 0.95])
+    return float(1 - np.sqrt(squares[0].sum() / squares[1].sum())), lowest, highest
+
+
+def _against(gain: float) -> str:
+    if gain < -2:
+        return "several times"
+    return "about the same as" if abs(gain) < 0.02 else f"{abs(gain):.0%} {'lower' if gain > 0 else 'higher'} than"
+
+
+def _doubts(score: Score, available: float) -> list[str]:
+    doubts = []
+    if score.coverage is not None and score.coverage < LEAST_COVERAGE:
+        doubts.append(f"Its 90% interval held only {score.coverage:.0%} of the results.")
+    if available < LEAST_AVAILABLE:
+        doubts.append(f"It had a forecast only {available:.0%} of the time.")
+    return doubts
