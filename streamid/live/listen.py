@@ -1,7 +1,6 @@
 """Listening without a word: what arrives for a config's inputs, and what a broker carries."""
 
 import difflib
-import json
 import math
 import secrets
 import time
@@ -18,6 +17,7 @@ from streamid.errors import RunError
 from streamid.formats.errors import Malformed
 from streamid.formats.readings import ReadingDecoder
 from streamid.formats.survey import EveryTag, Finding, Survey
+from streamid.formats.toml_text import comment, printable, quoted
 from streamid.formats.topics import Pattern
 from streamid.live.client import ClientFactory
 from streamid.live.connection import Connection, Role
@@ -101,7 +101,7 @@ class InputWatch:
         lines += [f"{count:,} malformed, such as {self._examples[kind]}" for kind, count in self._problems.items()]
         if self._decoder.take_requests():
             lines.append(NO_BIRTH)
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
     def _row(self, tag: str, seconds: float) -> tuple[str, str, str, str, str]:
         heard = self.heard.get(tag)
@@ -159,18 +159,18 @@ def starting_config(mqtt: Mqtt, findings: list[Finding], more_unheard: bool) -> 
             "# Some stamps have no UTC offset, and are refused until this is set:",
             '# timezone = "Europe/Berlin"',
         ]
-    lines += ["", "[mqtt]", f"url = {_quoted(mqtt.url)}"]
+    lines += ["", "[mqtt]", f"url = {quoted(mqtt.url)}"]
     for finding in findings:
-        lines += ["", *(_comment(str(problem)) for problem in finding.problems[:1])]
-        lines += [_comment(NO_BIRTH)] * finding.lacks_birth
+        lines += ["", *(comment(str(problem)) for problem in finding.problems[:1])]
+        lines += [comment(NO_BIRTH)] * finding.lacks_birth
         lines.append("[[source]]")
         keys = finding.source.model_dump(include={"topic", "format", "tag"}, exclude_none=True)
-        lines += (f"{key} = {_quoted(text)}" for key, text in keys.items())
+        lines += (f"{key} = {quoted(text)}" for key, text in keys.items())
     values = {tag: value for finding in findings for tag, value in sorted(finding.values.items()) if tag}
     chosen = sorted(values, key=lambda tag: isinstance(values[tag], str))[:MOST_SUGGESTED_INPUTS]
     lines += ["", "[model.plant]", "inputs = [" + "  # each with its last value" * bool(values)]
     for tag, value in values.items():
-        lines.append(f"    {'# ' * (tag not in chosen)}{_quoted(tag)},  {_comment(_shown(value))}")
+        lines.append(f"    {'# ' * (tag not in chosen)}{quoted(tag)},  {comment(_shown(value))}")
     lines += ['    "metric_name",'] * (not values)
     lines += ["]", 'outputs = ["quality"]', 'every = "10s"  # between forecasts']
     lines.append('memory = "1h"  # how far back the inputs can still affect the outputs')
@@ -179,17 +179,3 @@ def starting_config(mqtt: Mqtt, findings: list[Finding], more_unheard: bool) -> 
 
 def _shown(value: float | str) -> str:
     return repr(value) if isinstance(value, str) else "bad" if math.isnan(value) else f"{value:.8g}"
-
-
-def _printable(text: str) -> str:
-    """Names come from the network, and must not steer a terminal or end a comment."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-def _comment(text: str) -> str:
-    return f"# {_printable(text)}"
-
-
-def _quoted(text: str) -> str:
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in escaped)

@@ -1,0 +1,16 @@
+"""Outside text written into a config, where it must not end a string or a comment, or steer a terminal."""
+
+import json
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def comment(text: str) -> str:
+    return f"# {printable(text)}"
+
+
+def quoted(text: str) -> str:
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in escaped)
