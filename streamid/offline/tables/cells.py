@@ -10,6 +10,8 @@ from streamid.engine.records import LARGEST_NUMBER, reading_value
 from streamid.models.contract import CATEGORY_FLOOR, Floats
 from streamid.offline.tables.table import Rows, Table, listed
 
+MOST_GRADES = 20
+
 _OTHER = {".": ",", ",": "."}
 _EXPONENT = r"([eE][-+]?\d+)?$"
 # With this mark, a cell is a number; it is doubtful if the mark could as well separate thousands.
@@ -80,12 +82,26 @@ def _marks(cells: pl.Series) -> set[str]:
 
 
 def _cleaned(cells: pl.Series) -> pl.Series:
-    return cells.str.normalize("NFKC").str.replace("−", "-", literal=True).str.strip_chars_end(" %").str.strip_chars()
+    """Plain digits, no per cent sign, and a minus in front, where accountants write (5) or 5-."""
+    cells = cells.str.normalize("NFKC").str.replace("[−–]", "-").str.replace(r"(\d) ?%$", "$1")
+    return cells.str.replace(r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", "-${1}${2}")
+
+
+def _without_unit(cells: pl.Series) -> pl.Series:
+    """A unit that follows every number. A few values with one suffix, like 42.5 R and 52.5 R, are grades."""
+    pattern = r"^([-+]?\d[\d.,]*) ?([\p{L}°][^\s]{0,15})$"
+    numbers = cells.filter(cells.str.contains(r"^[-+]?\d"))
+    units = numbers.str.extract(pattern, 2)
+    if units.has_nulls() or units.n_unique() != 1 or numbers.n_unique() <= min(MOST_GRADES, len(numbers) / 2):
+        return cells
+    return cells.str.replace(pattern, "$1")
 
 
 def _respelt(table: Table, column: int, rows: Rows | None, cells: pl.Series) -> pl.Series:
     # Nearly every cell has at most one mark, and needs no more than a swap.
     cells = cells.str.strip_chars()
+    if cells.drop_nulls().head(100).str.contains(r"^[-+]?\d.*[\p{L}°]").any():
+        cells = _without_unit(cells)
     numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if len(rest := (numbers.is_null() & cells.is_not_null()).arg_true()):
         cleaned = _cleaned(cells.gather(rest))

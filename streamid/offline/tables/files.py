@@ -5,6 +5,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from itertools import islice
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def _utf8(path: Path, data: bytes, options: TableOptions) -> bytes:
         except UnicodeError as error:
             line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
             data = _legacy(f"{path}, row {line}", data, options)
-    if b"\0" in data[:1000]:
+    if data.count(b"\0", 0, 100) > 10:  # UTF-16 with no mark, or not text at all
         data = _legacy(str(path), data, options)
     if re.search(b"\r(?!\n)", data):
         data = re.sub(b"\r*\n|\r", b"\n", data)
@@ -162,14 +163,12 @@ def _plain(name: str, kind: pl.DataType, position: int) -> pl.Expr:
 
 def _workbook(path: Path, data: bytes, options: TableOptions) -> list[Table]:
     try:
-        if data.startswith(b"PK"):
-            _require_small_sheets(path, data)
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(_prepared(path, data) if data.startswith(b"PK") else data)
         names = [name for name in book.sheet_names if loose(name) in map(loose, options.sheets)]
         if options.sheets and not names and len(book.sheet_names) > 1:
             raise InputError(f"{path}: no sheet {listed(options.sheets)}. There is {listed(book.sheet_names, 12)}")
         sheets = {name: _sheet_cells(book, name) for name in names or book.sheet_names}
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError, EOFError) as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
         raise InputError(f"{path}: a damaged or locked workbook, or none: {str(error).splitlines()[0]}") from None
     tables = []
     for name, frame in sheets.items():
@@ -185,17 +184,26 @@ def _workbook(path: Path, data: bytes, options: TableOptions) -> list[Table]:
     return tables
 
 
-def _require_small_sheets(path: Path, data: bytes) -> None:
-    """A sheet is loaded as a full rectangle, so one stray cell in a far corner would take all the memory there is."""
+def _prepared(path: Path, data: bytes) -> bytes:
+    """An xlsx file, checked for size, with errors such as #DIV/0! as text. The library would show them as empty."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         _require_below(path, sum(part.file_size for part in archive.infolist()), LARGEST_FILE, "bytes unpacked")
-        for part in archive.namelist():
-            if part.startswith("xl/worksheets/sheet"):
-                with archive.open(part) as sheet:
-                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', sheet.read(4096))
-                if corner:
-                    columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
-                    _require_below(path, int(corner[2]) * columns, MOST_CELLS, "cells up to a sheet's last used one")
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    sheets = {name: xml for name, xml in parts.items() if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name)}
+    for xml in sheets.values():
+        # A sheet is loaded as a full rectangle, so one stray cell in a far corner would take all the memory there is.
+        far_columns = set(re.findall(rb'c r="([A-Z]{3})\d+"[^>/]*>', xml))
+        last_cell = xml.rfind(b"<row ", 0, max(xml.rfind(b"</v>"), xml.rfind(b"</is>")))
+        if far_columns and (last_row := re.match(rb'<row [^>]*?\br="(\d{1,7})"', xml[last_cell : last_cell + 200])):
+            columns = sum((letter - 64) * 26**place for place, letter in enumerate(max(far_columns)[::-1]))
+            _require_shape(path, int(last_row[1]), columns)
+    if not any(b' t="e"' in xml for xml in sheets.values()):
+        return data
+    rewritten = io.BytesIO()
+    with zipfile.ZipFile(rewritten, "w") as archive:
+        for name, xml in parts.items():
+            archive.writestr(name, xml.replace(b' t="e"', b' t="str"') if name in sheets else xml)
+    return rewritten.getvalue()
 
 
 def _sheet_cells(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:

@@ -41,6 +41,8 @@ def read_history(config: Config, sensors: list[Path], labs: list[Path], options:
     readings = _merged([part for timed, series in found if series for part in _readings(config, timed, series)])
     if not len(readings):
         raise InputError(f"{', '.join(map(str, sensors))}: the columns that the config names are all empty")
+    for timed in dict.fromkeys(sensor_tables + lab_tables):
+        timed.note_unread()
     notes = [note for tables in opened.values() for timed in tables for note in timed.table.notes]
     return History(readings, results, list(dict.fromkeys(notes)))
 

@@ -6,12 +6,10 @@ import numpy as np
 
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
-from streamid.offline.tables.cells import Cells, read_cells
+from streamid.offline.tables.cells import MOST_GRADES, Cells, read_cells
 from streamid.offline.tables.labs import read_results
 from streamid.offline.tables.table import loose
 from streamid.offline.tables.timed import Series, Timed, require_one_sheet
-
-MOST_GRADES = 20
 
 
 @dataclass

@@ -52,6 +52,10 @@ class Timed:
         self._series = pl.select(pl.concat_str(texts, ignore_nulls=True)).to_series() if texts else None
         self.time = instants(table, main.column, stamps, zone, self._series)
         self.names, self._places = self._index()
+        self._found = np.zeros(len(table), bool)
+        self._spellings: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            self._spellings.setdefault(loose(name), []).append(place)
 
     @property
     def reported(self) -> TimeColumn | None:
@@ -72,13 +76,36 @@ class Timed:
         for name, places in match_names(wanted, names, self.table.origin).items():
             series = [self._places[place] for place in places]
             if self.long:
-                found[name] = Series(self.long[1], np.sort(np.concatenate([each.rows for each in series])))
+                found[name] = Series(self.long[1], self._rows_of(name, places, wanted))
+                self._found[found[name].rows] = True
             elif len(places) > 1:
                 columns = " and ".join(str(each.column + 1) for each in series[:2])
                 raise InputError(f"{self.table.origin}: columns {columns} are both named {name!r}. Rename one")
             else:
                 found[name] = series[0]
         return found
+
+    def _rows_of(self, name: str, places: list[int], wanted: Collection[str]) -> Rows:
+        """A name typed by hand varies in case and spacing. Spellings that share a stamp are different things."""
+        rows = self._places[places[0]].rows
+        for place in self._spellings[loose(name)]:
+            other, its_rows = self.names[place], self._places[place].rows
+            if place == places[0] or other in wanted:
+                continue
+            if not np.isin(self.time[its_rows], self.time[rows]).any():
+                rows = np.union1d(rows, its_rows)
+                self.table.note(f"{counted(len(its_rows), 'row')} for {other!r} taken for {name!r}")
+            elif place in places:
+                raise InputError(f"{self.table.origin}: {name!r} could be {self.names[places[0]]!r} or {other!r}")
+        return rows
+
+    def note_unread(self) -> None:
+        """In a long table a mistyped name would otherwise lose its rows unseen."""
+        if self.long and len(unread := np.flatnonzero(~self._found)):
+            names = self.table.text(self.long[0], unread).drop_nulls().value_counts()
+            rarest_first = names.sort(names.columns[::-1]).to_series().to_list()
+            if rarest_first:
+                self.table.note(f"left out {counted(len(unread), 'row')} for other names: {listed(rarest_first)}")
 
     def measured(self) -> Iterator[tuple[str, Series]]:
         """Every name that may be a tag or an output."""
