@@ -155,7 +155,13 @@ def load_config(path: Path | str) -> Config:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from None
-    return build_config(_overlay(table, _environment()), path.absolute().parent, str(path))
+    overrides = _environment()
+    try:
+        return build_config(_overlay(table, overrides), path.absolute().parent, str(path))
+    except InputError as error:
+        if overrides:
+            raise InputError(f"{error} (the environment's STREAMID_* variables set {', '.join(overrides)})") from None
+        raise
 
 
 def build_config(table: dict[str, Any], folder: Path = Path(), origin: str = "config") -> Config:

@@ -6,13 +6,19 @@ from pathlib import Path
 
 def ensure_writable_cache() -> None:
     """On a read-only install with no writable home, kernels are compiled into a private temporary folder."""
-    if "NUMBA_CACHE_DIR" in os.environ or os.access(Path(__file__).parent, os.W_OK):
+    home_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (Path's raises)
+    if "NUMBA_CACHE_DIR" in os.environ or any(
+        map(_can_hold_files, (Path(__file__).parent / "__pycache__", Path(home_cache)))
+    ):
         return
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute()  # noqa: PTH111
-    if not os.access(next(folder for folder in (cache, *cache.parents) if os.access(folder, os.F_OK)), os.W_OK):
-        import atexit
-        import shutil
-        import tempfile
+    import atexit
+    import shutil
+    import tempfile
 
-        os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="streamid-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="streamid-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
+def _can_hold_files(folder: Path) -> bool:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -24,7 +24,8 @@ from streamid.live.replay import Replay
 DAYS = 90
 RUSHED_DAYS = 3  # as fast as the daemon answers, so that there is soon something to see
 SPEED = 3600  # times real time, afterwards
-STRIDE = 3 * mill.HOUR  # between the lines that are printed
+STRIDE = mill.HOUR  # between the lines that are printed
+SCORED_STRIDES = 24
 OUTPUT = "blaine"
 
 
@@ -45,7 +46,7 @@ def show(seconds: float | None) -> None:
         deadline = np.inf if seconds is None else max(started + seconds, time.monotonic() + seconds / 2)
         print(
             f"\n{'plant time':<14}{'true':>6}{'forecast':>10}{'last lab':>10}  {'quality':<11}"
-            "error so far: streamid / last lab"
+            "error over a day: streamid / last lab"
         )
         for line in _run_mill(config, replay):
             print(line, flush=True)
@@ -96,8 +97,10 @@ def _run_mill(config: Config, replay: Replay) -> Iterator[str]:
         if forecast["value"] is not None:
             truth = plant.truth[OUTPUT][(now - start) // MINUTE]
             misses.append((forecast["value"] - truth, known[-1] - truth))
-            ours, theirs = np.sqrt(np.mean(np.square(misses), axis=0))
+            if begin < start + RUSHED_DAYS * day and len(misses) % 6:
+                continue
+            ours, theirs = np.sqrt(np.mean(np.square(misses[-SCORED_STRIDES:]), axis=0))
             yield (
                 f"{as_datetime(now):%b %d %H:%M}  {truth:6.0f}{forecast['value']:10.0f}{known[-1]:10.0f}  "
-                f"{forecast['quality']:<11}{ours:22.0f} / {theirs:.0f}"
+                f"{forecast['quality']:<11}{ours:26.0f} / {theirs:.0f}"
             )

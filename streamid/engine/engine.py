@@ -35,6 +35,8 @@ class Engine:
         positions = {tag: position for position, tag in enumerate(self.tags)}
         self.models = {name: SoftSensor(name, plant, positions, archive, submit) for name in plant.model}
         self.readings_taken = 0
+        if plant.clock == "wall":
+            self.lose_link()
 
     @property
     def next_tick(self) -> int:

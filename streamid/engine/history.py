@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from streamid.engine.archive import ISSUED_WIDTH, Archive, Block, positions
-from streamid.engine.faults import HEALTHY, STALE
+from streamid.engine.faults import HEALTHY, LAGGING, STALE
 from streamid.engine.records import Times
 from streamid.engine.sensors import LATE, Rows
 from streamid.engine.spec import ModelSpec
@@ -70,6 +70,14 @@ class History:
                 changed += [index * BLOCK_ROWS + first, index * BLOCK_ROWS + last]
                 self._unsaved.add(index)
         return (changed[0], changed[-1]) if changed else None
+
+    def condemn(self, column: int, since: int, newest: int, fault: int) -> tuple[int, int] | None:
+        """Marks a tag's rows after `since`. Returns the first and the last."""
+        first = max(since // self.step + 1, newest - self._kept_rows)
+        for block, inside, _ in self._spans(first, newest + 1 - first, writing=True):
+            faults = block.rows.fault[inside, column]
+            faults[faults <= LAGGING] = fault
+        return (first, newest) if first <= newest else None
 
     def save(self) -> None:
         for index in sorted(self._unsaved):

@@ -184,8 +184,7 @@ def _corrected(
 def design_of(spec: ModelSpec) -> Design:
     def output(name: str) -> OutputDesign:
         given = spec.of_output(name)
-        gains = {i: spec.of_input(tag).gain for i, tag in enumerate(spec.inputs)}
-        bounds = {i: gain.get(name) if isinstance(gain, dict) else gain for i, gain in gains.items()}
+        bounds = {i: spec.gain_bounds(tag, name) for i, tag in enumerate(spec.inputs)}
         return OutputDesign(
             name,
             None if given.inputs is None else tuple(map(spec.inputs.index, given.inputs)),

@@ -1,6 +1,7 @@
 """Whether a forecast is good, uncertain or bad, and why."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ ENOUGH_LABS = 20
 ENOUGH_FOR_A_RANGE = 10
 WIDEST = 4.0  # times the range of the recent results
 WORSE_THAN_LAST_LAB = 1.25  # times its error, over ENOUGH_LABS results
+FAR_MISS = 1.5  # times the width of the interval: five standard deviations
 COLLAPSED = 0.05  # of an input's usual level
 
 # A forecast's findings are bits. The first few make it bad.
 NO_LAB, HALTED, SEEMS_STOPPED, REQUIRED_LOST, ALL_LOST, NO_BASELINE, TOO_WIDE = (1 << bit for bit in range(7))
-FAULTY, GAPS, STRANGE, NEW_GRADE, FEW_LABS, OVERDUE, WORSE, SUSPECT = (1 << bit for bit in range(7, 15))
+FAULTY, GAPS, STRANGE, NEW_GRADE, FEW_LABS, OVERDUE, WORSE, SUSPECT, MISSED = (1 << bit for bit in range(7, 16))
 _MAKES_BAD = FAULTY - 1
 _WORDS = {
     NO_LAB: "no lab result has been learned yet",
@@ -40,6 +42,7 @@ _WORDS = {
     OVERDUE: "the next lab result is overdue",
     WORSE: "the model has done worse than holding the last lab",
     SUSPECT: "the latest lab result is suspect",
+    MISSED: "the latest lab result was far from its forecast",
 }
 _STANDING = np.dtype([("findings", "i8"), ("overdue_at", "i8"), ("widest", "f8"), ("low", "f8"), ("high", "f8")])
 
@@ -78,6 +81,9 @@ class Inspector:
             )
             findings = FEW_LABS * (self._predictor.evidence(output) < ENOUGH_LABS)
             findings |= WORSE * bool(is_worse) | SUSPECT * suspected[output]
+            for latest in [*recent.entries[-1:], *sorted(recent.entries, key=attrgetter("reported_at"))[-1:]]:
+                miss, width = abs(latest.value - latest.issued[VALUE]), latest.issued[UPPER] - latest.issued[LOWER]
+                findings |= MISSED * bool(miss > FAR_MISS * width)
             overdue_at = recent.overdue_at
             if settings.overdue_after is not None and track:
                 overdue_at = max(entry.reported_at for entry in recent.entries) + settings.overdue_after

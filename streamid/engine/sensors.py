@@ -19,7 +19,9 @@ FROZEN_FACTOR, FROZEN_TICKS = 20, 10
 ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
 SPIKE_HISTORY = 100
 SPIKE_LENGTH = 2  # readings; a longer excursion is real
-HABIT = 1000  # two overlong pauses within so many readings are how the tag behaves
+HABIT = 40  # two harmless overlong pauses within so many readings are how the tag behaves
+HARMLESS = 1.5  # times the tag's usual move
+IRREGULAR = 3  # a longest gap of so many usual ones: the tag is reported on change
 FADE = 1e-4  # per reading, of the longest pause and of the range seen
 LAG_LIMIT = 5 * MINUTE
 
@@ -33,8 +35,12 @@ _LEARNED = [
     ("numeric", "i8"),  # it has sent a number, so text from it is a fault and not a category
     ("lagging", "i8"),  # readings in a row with an old stamp
     ("outside", "i8"),  # readings in a row far outside low..high
+    ("unheard", "i8"),  # streamid has not been listening since its last reading
+    ("failed", "i8"),  # it was stale or frozen at the last tick
     ("low", "f8"),
     ("high", "f8"),
+    ("usual_move", "f8"),
+    ("gap_usual", "f8"),
     ("gaps_at_change", "i8"),
     *((f"gap_{name}", kind) for name, kind in _PAUSES),
     *((f"flat_{name}", kind) for name, kind in _PAUSES),
@@ -64,6 +70,7 @@ class Scan(NamedTuple):
     position: int  # of the first reading not yet taken
     rows: Rows  # one for each tick that has passed
     late: np.ndarray  # LATE records, which amend history before those ticks
+    failed_since: Times  # by tag: NEVER, or since when one that the first tick found stale or frozen has been so
 
 
 class Sensors:
@@ -110,11 +117,12 @@ class Sensors:
         shape = (ticks, len(self.state))
         value, stamp, fault = np.empty(shape), np.empty(shape, np.int64), np.empty(shape, np.uint8)
         late = np.empty(min(len(readings) - position, _MOST_LATE), LATE)
+        failed_since = np.full(len(self.state), NEVER)
         position, ticks, lates = _scan(
             self.state, self._missing_codes, self._column, readings.tag, readings.time, readings.value, readings.kind,
-            heard, position, tick, self._every, self._step, end, pause, value, stamp, fault, late,
+            heard, position, tick, self._every, self._step, end, pause, value, stamp, fault, late, failed_since,
         )  # fmt: skip
-        return Scan(position, Rows(value[:ticks], stamp[:ticks], fault[:ticks]), late[:lates])
+        return Scan(position, Rows(value[:ticks], stamp[:ticks], fault[:ticks]), late[:lates], failed_since)
 
     def at(self, time: int) -> Rows:
         rows = Rows.blank(1, len(self.state))
@@ -127,6 +135,7 @@ class Sensors:
 
     def lose_link(self) -> None:
         """Silence meant unchanged only while streamid was listening."""
+        self.state["unheard"] = 1
         self.state["value"][self.state["kind"] == LASTING] = np.nan
 
 
@@ -134,7 +143,7 @@ class Sensors:
 def _scan(
     state: Any, missing_codes: Floats, column: Times, tags: Any, stamps: Times, values: Floats, kinds: Any,
     heard: Times, position: int, tick: int, every: int, step: int, end: int, pause: int,
-    row_value: Floats, row_stamp: Times, row_fault: Any, late: Any,
+    row_value: Floats, row_stamp: Times, row_fault: Any, late: Any, failed_since: Times,
 ) -> tuple[int, int, int]:  # fmt: skip
     start, ticks, lates = position, 0, 0
     closed = (tick - every) // step * step  # the newest row of history
@@ -146,6 +155,8 @@ def _scan(
             if ticks == len(row_value):
                 return position, ticks, lates
             _sample(state, tick, every, row_value[ticks], row_stamp[ticks], row_fault[ticks])
+            if not _note_failures(state, row_fault[ticks], ticks == 0, failed_since):
+                return position, ticks, lates
             closed = tick // step * step
             ticks += 1
             tick += every
@@ -178,6 +189,22 @@ def _scan(
 
 
 @njit(cache=True)
+def _note_failures(state: Any, fault: Any, is_first_tick: bool, failed_since: Times) -> bool:
+    """A failure shows only some time after it began, so it amends history too. False if it must wait for a new scan."""
+    for c in range(len(state)):
+        if not state[c].failed and not is_first_tick and (fault[c] == STALE or fault[c] == FROZEN):
+            return False
+    for c in range(len(state)):
+        tag = state[c]
+        if not tag.failed and fault[c] == STALE:
+            failed_since[c] = tag.stamp + int(tag.gap_longest)
+        elif not tag.failed and fault[c] == FROZEN:
+            failed_since[c] = tag.changed
+        tag.failed = fault[c] == STALE or fault[c] == FROZEN
+    return True
+
+
+@njit(cache=True)
 def _take(tag: Any, stamp: int, value: float, kind: int, clock: int, every: int) -> None:
     if kind == UNKNOWN_AGE:
         if value != tag.value or tag.kind == LASTING:  # else the broker repeats what is known already
@@ -189,20 +216,31 @@ def _take(tag: Any, stamp: int, value: float, kind: int, clock: int, every: int)
     if tag.stamp == NEVER:
         tag.changed = stamp
     else:
-        gap = stamp - tag.stamp
-        overlong = gap > _stale_limit(tag, every)
-        tag.gap_longest = _longest(tag.gap_longest, gap, overlong, tag.gap_count - tag.gap_last_overlong)
-        if overlong:
+        gap, move = stamp - tag.stamp, abs(value - tag.value)
+        harmless = move <= HARMLESS * tag.usual_move  # it goes on from where it was
+        if tag.unheard:
+            tag.unheard = 0  # the gap was streamid's own
+        elif gap <= _stale_limit(tag, every):
+            tag.gap_longest = _longest(tag.gap_longest, gap, tag.gap_count)
+            tag.gap_usual += (gap - tag.gap_usual) / min(tag.gap_count + 1, SPIKE_HISTORY)
+        else:
+            irregular = tag.gap_longest > IRREGULAR * tag.gap_usual
+            if _is_habit(tag.gap_count - tag.gap_last_overlong, harmless) or (harmless and irregular):
+                tag.gap_longest = 2 * gap / STALE_FACTOR
             tag.gap_last_overlong = tag.gap_count
         tag.gap_count += 1
-        if np.isnan(value) or np.isnan(tag.value):
+        if np.isnan(move):
             tag.changed = stamp
-        elif value != tag.value:
-            flat = stamp - tag.changed
-            overlong = flat > _frozen_limit(tag, every)
-            tag.flat_longest = _longest(tag.flat_longest, flat, overlong, tag.flat_count - tag.flat_last_overlong)
-            if overlong:
+        elif move:
+            flat = tag.stamp - tag.changed + min(gap, tag.gap_longest)  # an outage is no flat run
+            if flat <= _frozen_limit(tag, every):
+                tag.flat_longest = _longest(tag.flat_longest, flat, tag.flat_count)
+            else:
+                if _is_habit(tag.flat_count - tag.flat_last_overlong, harmless):
+                    tag.flat_longest = 2 * flat / FROZEN_FACTOR
                 tag.flat_last_overlong = tag.flat_count
+            move = min(move, 5 * tag.usual_move) if tag.flat_count > ENOUGH_HISTORY else move
+            tag.usual_move += (move - tag.usual_move) / min(tag.flat_count + 1, SPIKE_HISTORY)
             tag.flat_count += 1
             tag.changed, tag.gaps_at_change = stamp, tag.gap_count
     if tag.min <= value <= tag.max:
@@ -218,11 +256,15 @@ def _take(tag: Any, stamp: int, value: float, kind: int, clock: int, every: int)
 
 
 @njit(cache=True)
-def _longest(longest: float, pause: int, overlong: bool, since_overlong: int) -> float:
-    """An outage must not teach a tag that outages are normal, unless they are."""
-    if overlong and since_overlong >= HABIT:
-        return 3 * longest
-    return max(longest * (1 - FADE), pause)
+def _longest(longest: float, pause: float, count: int) -> float:
+    """Once a tag is known, one hiccup does not blunt its alarm by much."""
+    return max(longest * (1 - FADE), pause if count < ENOUGH_HISTORY else min(pause, 1.5 * longest))
+
+
+@njit(cache=True)
+def _is_habit(since_overlong: int, harmless: bool) -> bool:
+    """An outage must not teach a tag that outages are normal. Only a pause that keeps coming back does."""
+    return since_overlong <= 3 or (harmless and since_overlong < HABIT)
 
 
 @njit(cache=True)
@@ -236,6 +278,8 @@ def _stale_limit(tag: Any, every: int) -> int:
         return tag.stale_after
     if tag.kind == LASTING or tag.gap_count < ENOUGH_HISTORY:
         return FOREVER
+    if tag.unheard:  # readings have probably been missed, so there is no benefit of the doubt
+        return int(1.5 * tag.gap_longest)
     return max(int(STALE_FACTOR * tag.gap_longest), STALE_TICKS * every)
 
 

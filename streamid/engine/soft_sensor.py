@@ -26,7 +26,7 @@ from streamid.models.contract import Floats
 TICKS_AT_ONCE = 128
 VALID_TICKS = 3  # a forecast outlives two that are lost
 # After a longer gap the ticks in it are skipped. Live, nobody waits for old forecasts.
-MOST_CATCH_UP = {"wall": 60, "data": 250_000}
+MOST_CATCH_UP = {"wall": 100, "data": 250_000}
 
 
 class Checkpoint(msgspec.Struct):
@@ -49,6 +49,7 @@ class SoftSensor:
         saved = archive.state(name, "checkpoint", Checkpoint) or Checkpoint()
         self.next_tick = saved.next_tick if saved.next_tick == NEVER else self._tick_from(saved.next_tick)
         self._amended = saved.amended
+        self._was_down = plant.clock == "wall"
         self.features = Features(spec, plant.calc, saved.labels)
         settings = {tag: spec.of_input(tag) for tag in self.features.tags}
         self.sensors = Sensors(settings, positions, spec.every, spec.step, saved.sensors)
@@ -70,6 +71,8 @@ class SoftSensor:
     def advance(self, readings: Readings, heard: Times, end: int) -> Iterator[Forecasts]:
         """Takes the readings, and issues every tick before `end`."""
         every = self.spec.every
+        # The ticks missed while the daemon was down get their rows of history, but no forecast.
+        first_wanted, self._was_down = end - every if self._was_down else NEVER, False
         if readings.labels:
             used = readings.value[self.sensors.uses(readings.tag)].tolist()
             self.features.remember_labels(
@@ -92,12 +95,17 @@ class SoftSensor:
             position = scan.position
             if len(scan.late):
                 self._note_amended(self.history.amend(scan.late, self._newest_row))
+            for column in (scan.failed_since > NEVER).nonzero()[0]:
+                since, fault = int(scan.failed_since[column]), scan.rows.fault[0, column]
+                self._note_amended(self.history.condemn(column, since, self._newest_row, fault))
             if self._numeric != self.sensors.numeric_count:  # text that was taken for a grade was a fault after all
                 self._numeric = self.sensors.numeric_count
                 if self.features.labels:
                     self.learner.relearn()
             if len(scan.rows.value):
-                yield from self._issue(self.next_tick + every * np.arange(len(scan.rows.value)), scan.rows)
+                yield from self._issue(
+                    self.next_tick + every * np.arange(len(scan.rows.value)), scan.rows, first_wanted
+                )
             clock = int(heard[position]) if position < len(readings) else end
             self._activate(min(clock, self.next_tick) - 1)
             if position == len(readings) and self.next_tick >= end:
@@ -140,7 +148,7 @@ class SoftSensor:
             first, last = self._amended or (FOREVER, NEVER)
             self._amended = min(first, rows[0] * self.spec.step), max(last, rows[1] * self.spec.step)
 
-    def _issue(self, times: Times, rows: Rows) -> Iterator[Forecasts]:
+    def _issue(self, times: Times, rows: Rows, first_wanted: int) -> Iterator[Forecasts]:
         step = self.spec.step
         on_grid = self._on_grid(times)
         self.history.write(-(-int(times[0]) // step), rows.part(on_grid))
@@ -149,7 +157,7 @@ class SoftSensor:
         if self._amended is not None:
             (first, last), self._amended = self._amended, None
             self.learner.rematch(first // step, last // step, int(times[0]) // step)
-        start = 0
+        start = 0 if first_wanted <= times[0] else int(np.searchsorted(times, first_wanted))
         while start < len(times):
             self._activate(int(times[start]))
             due = self.learner.ledger.next_due

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import Tag as Branch
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, ValidationInfo, model_validator
 
 from streamid.engine.expression import Expression, operands_of
 from streamid.engine.section import Duration, Section, TopicLevel
@@ -16,6 +17,7 @@ from streamid.errors import InputError
 MOST_LAGS = 256
 MOST_INPUTS = 500
 MOST_OUTPUTS = 50
+MOST_TERMS = 1000  # of the projection
 MOST_DELAY_ROWS = 20_000
 
 
@@ -46,6 +48,10 @@ Moment = Annotated[int, BeforeValidator(_moment)]
 Formula = Annotated[str, AfterValidator(_valid_expression)]
 _Bound = Annotated[float, Field(allow_inf_nan=True)]
 Range = Annotated[tuple[_Bound, _Bound], AfterValidator(_ordered)]
+Ranges = Annotated[
+    Annotated[Range, Branch("[one]")] | Annotated[dict[str, Range], Branch("[by name]")],
+    Discriminator(lambda given: "[by name]" if isinstance(given, dict) else "[one]"),
+]
 Tag = Annotated[str, Field(min_length=1)]
 
 
@@ -87,7 +93,7 @@ class InputSpec(Quantity):
     """Without this input the forecast is `bad`."""
     category: bool = False
     """Its numbers name a grade or a recipe. A tag that sends only text is a category anyway."""
-    gain: Range | dict[str, Range] | None = None
+    gain: Ranges | None = None
     """Bounds `[low, high]` on the steady-state gain, or a table of them by output."""
 
 
@@ -118,7 +124,7 @@ class OutputSpec(Quantity):
     """Spreads a change that comes from a lab, a retune or a lost input over this time."""
     max_step: float | None = Field(None, gt=0)
     """The most that such a change may move the forecast in one tick."""
-    spec: Range | dict[str, Range] | None = None
+    spec: Ranges | None = None
     """Specification limits `[low, high]`, or a table of them by grade. Use `-inf` or `inf` for an open side."""
     max_width: float | None = Field(None, gt=0)
     """An interval wider than this is `bad`. Unset, it is a multiple of the lab results' range."""
@@ -204,6 +210,10 @@ class ModelSpec(Section):
             raise InputError('`every` must be at least "10ms"')
         if (self.adapt == "bias") != (self.approved_at is not None):
             raise InputError('`adapt = "bias"` and `approved_at` go together')
+        if (terms := math.comb(len(self.inputs) + (self.degree or 1), self.degree or 1)) > MOST_TERMS:
+            raise InputError(
+                f"`degree` {self.degree} in these inputs has {terms:,} terms, and the limit is {MOST_TERMS:,}"
+            )
         if self.settle and self.running is None:
             raise InputError("`settle` needs `running`")
         if self.depth > self.lags + MOST_DELAY_ROWS:
@@ -226,6 +236,10 @@ class ModelSpec(Section):
 
     def of_input(self, name: str) -> InputSpec:
         return self.input.get(name) or _PLAIN_INPUT
+
+    def gain_bounds(self, name: str, output: str) -> tuple[float, float] | None:
+        gain = self.of_input(name).gain
+        return gain.get(output) if isinstance(gain, dict) else gain
 
     def of_output(self, name: str) -> OutputSpec:
         return self.output.get(name) or _PLAIN_OUTPUT
@@ -303,6 +317,13 @@ class PlantSpec(Section):
             formulas |= {f"model.{name}.{key}": text for key, text in model.formulas().items()}
             read = model.names_read(self.calc)
             _require_known(f"model.{name}.input", model.input, read, "inputs")
+            for output, settings in model.output.items():
+                for tag in operands_of(Expression(settings.baseline or "0").names, self.calc):
+                    if tag in model.inputs and model.gain_bounds(tag, output) is not None:
+                        raise InputError(
+                            f"model.{name}.input.{tag}.gain: the baseline reads {tag!r} too, so a bound on what streamid "
+                            "learns would not hold for the forecast. Drop the bound, or the baseline"
+                        )
             for period in model.exclude:
                 _require_known(f"model.{name}.exclude", period.tags or [], read + model.outputs, "inputs or outputs")
         for place, text in formulas.items():

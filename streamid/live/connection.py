@@ -175,7 +175,9 @@ class Connection:
         while not attempt.ended.wait(0.5):
             if self._stopping.is_set() or not any(thread.name == name for thread in threading.enumerate()):
                 break
-            if self.client is None and time.monotonic() - started > (HANDSHAKE_SECONDS if attempt.answered else patience):
+            if self.client is None and time.monotonic() - started > (
+                HANDSHAKE_SECONDS if attempt.answered else patience
+            ):
                 attempt.problem = "the broker does not answer"
                 break
         attempt.client.disconnect()

@@ -70,14 +70,12 @@ class Daemon:
         self.recent_receipts: dict[str, deque[tuple[int, Receipt]]] = {}
         self.readings_taken = self.stamps_refused = self.sessions_lost = self.write_failures = self.reloads_failed = 0
         self.writes_failing = False
-        self.turn_seconds = self.tick_lateness = 0.0
+        self.turns, self.busy_seconds, self.tick_lateness = 0, 0.0, 0.0
         self.last_turn = self._last_checkpoint = time.monotonic()
         self._next_write = 0.0
         self._announced = 0  # the connection on which `online` went out
         self._unacknowledged: list[Delivery] = []
         self._unsent_receipts: list[Receipt] = []
-        if self.is_live:
-            self.engine.lose_link()
 
     @property
     def is_connected(self) -> bool:
@@ -111,8 +109,9 @@ class Daemon:
             for message in self._cards.next_due():
                 self.outbox.put(message, newest_only=True)
             self.outbox.pump()
-        self.last_turn = time.monotonic()
-        self.turn_seconds = self.last_turn - started
+            self.last_turn = time.monotonic()
+            self.turns += 1
+            self.busy_seconds += self.last_turn - started
 
     def reload(self, config: Config) -> None:
         with self.lock:
@@ -216,10 +215,7 @@ class Daemon:
             self._throttle.warn("stamp", "a reading was dropped, since its stamp is far ahead of the clock")
 
     def _publish(self, step: Step) -> None:
-        now = self.engine.clock.time
         for forecasts in step.forecasts:
-            if self.is_live and forecasts.time[-1] + forecasts.valid_for < now:
-                continue
             if self._edge_node is not None:
                 self._edge_node.publish(forecasts)
             for message in self._encoder.encode(forecasts):

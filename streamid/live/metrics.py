@@ -1,22 +1,235 @@
-"""Prometheus metrics. The loop counts in plain integers, and they are collected here at each scrape."""
+"""Prometheus metrics. The loop counts in plain integers, and they are collected here at each scrape.
 
+Every label's value comes from the config or from a fixed list, never from a topic or a payload.
+"""
+
+import math
+import platform
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from importlib.metadata import version
 
-from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from streamid.engine.faults import FAULT_NAMES, HEALTHY
+from streamid.engine.features import PLANT_STATES
+from streamid.engine.records import QUALITIES
+from streamid.engine.snapshot import InputSnapshot, OutputSnapshot, input_snapshots, output_snapshots
+from streamid.engine.spec import ModelSpec
+from streamid.engine.times import NEVER, SECOND
+from streamid.formats.errors import KINDS
 from streamid.live.daemon import Daemon
 
+STALLED_SECONDS = 5.0  # less than Prometheus waits for a scrape
+MODELS_PER_HOLD = 25  # of the daemon's lock, so that a scrape holds up a tick by a few milliseconds only
+ANALYSER_SPREADS = 2.0
+LEDGER_STATUSES = ("learned", "suspect", "pending", "unmatched")  # shown even at zero
 
-class _Collector:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
+# By name, after `streamid_`. Those that end in `_total` are counters, and the others gauges.
+HELP = {
+    "build_info": "Always 1, with the versions as labels.",
+    "start_timestamp_seconds": "When the daemon started.",
+    "clock_timestamp_seconds": "The engine's time. Subtract a timestamp from it for an age, under either clock.",
+    "loop_stalled": "1 if the loop did not let this scrape read it within 5 seconds.",
+    "loop_turns_total": "Turns of the loop.",
+    "loop_busy_seconds_total": "Time spent in those turns.",
+    "tick_lateness_seconds": "How long after its tick the latest forecast was ready, under the wall clock.",
+    "queue_messages": "Messages that are waiting in a queue.",
+    "readings_total": "Readings that the engine took in.",
+    "readings_rejected_total": "Readings dropped for a stamp far ahead of the clock.",
+    "messages_rejected_total": "Messages of readings that could not be decoded, wholly or in part.",
+    "messages_shed_total": "Messages dropped since a queue was full, or since a newer forecast replaced them.",
+    "broker_connected": "1 while a connection is up, with its subscriptions granted.",
+    "broker_connections_total": "Times that a connection came up.",
+    "broker_sessions_lost_total": "Times that the broker had forgotten the session in which it queues labs.",
+    "broker_publishes_refused_total": "Messages that the broker refused. Only MQTT 5 tells.",
+    "writes_failing": "1 while the database cannot be written.",
+    "write_failures_total": "Failed attempts to write the database.",
+    "reloads_failed_total": "Reloads that left the old config running.",
+    "receipts_total": "Receipts sent for lab results.",
+    "plant_stopped": "1 while the model's `running` condition is false, or the plant is settling.",
+    "input_fault": "1, with the fault as a label. A healthy input has no series.",
+    "input_last_reading_timestamp_seconds": "The stamp of the input's newest reading.",
+    "output_info": "Always 1, with the unit and the method as labels.",
+    "forecast_timestamp_seconds": "The tick of the latest forecast.",
+    "forecast_quality": "1 for the latest forecast's quality, and 0 for the other two.",
+    "forecast_value": "The latest forecast. Absent while it is bad.",
+    "forecast_lower": "The lower end of its 90% interval.",
+    "forecast_upper": "The upper end of its 90% interval.",
+    "forecast_bias": "The part of it that is a bias update.",
+    "forecast_off_spec_ratio": "The probability that a lab result would be outside the specification.",
+    "spec_lower": "The lower specification limit, for the present grade.",
+    "spec_upper": "The upper specification limit, for the present grade.",
+    "labs": "Results in the ledger.",
+    "open_suspect_labs": "Suspect results sampled since the last trusted one.",
+    "last_lab_value": "The newest trusted result.",
+    "last_lab_timestamp_seconds": "When it was sampled.",
+    "lab_overdue_timestamp_seconds": "When the next result is overdue.",
+    "scored_labs": "The recent results behind the error, the skill and the coverage.",
+    "forecast_rmse": "The root mean square error of the forecasts as they were issued.",
+    "last_lab_rmse": "The same for holding the last lab result.",
+    "skill_ratio": "The share of that error which the forecast removes. Below 0 it is worse than the last lab.",
+    "coverage_ratio": "The share of the results that fell inside the 90% interval.",
+    "analyser_offset": "How much an analyser reads above its reference.",
+    "analyser_offset_limit": "The offset beyond which that is more than noise.",
+}
 
-    def collect(self) -> Iterator[Metric]:
-        yield CounterMetricFamily("streamid_readings", "Readings that the engine took in.", self._daemon.readings_taken)
+_STARTED = time.time()
+_VERSIONS = {"version": version("streamid"), "python": platform.python_version(), "numba": version("numba")}
+_STOPPED = frozenset(PLANT_STATES[1:3])
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_PROCESS = CollectorRegistry()
+ProcessCollector(registry=_PROCESS)
+
+
+class _Stalled(Exception):
+    pass
+
+
+class _Scrape:
+    """Writes the lines itself: with a site's ten thousand series, prometheus_client's checks take longer than a tick."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, list[str]] = {name: [] for name in HELP}
+
+    def add(self, name: str, value: float | None, labels: str = "") -> None:
+        if value is not None and math.isfinite(value):
+            self._lines[name].append(f"streamid_{name}{labels} {value + 0}\n")  # the sum turns a bool into a number
+
+    def add_time(self, name: str, time: int | None, labels: str = "") -> None:
+        if time is not None and time != NEVER:
+            self.add(name, time / SECOND, labels)
+
+    def text(self) -> bytes:
+        return "".join(
+            f"# HELP streamid_{name} {HELP[name]}\n"
+            f"# TYPE streamid_{name} {'counter' if name.endswith('_total') else 'gauge'}\n{''.join(lines)}"
+            for name, lines in self._lines.items()
+            if lines
+        ).encode()
 
 
 def exposition(daemon: Daemon) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Collector(daemon))
-    return generate_latest(registry)
+    scrape, stalled = _Scrape(), False
+    scrape.add("build_info", 1, _labels(**_VERSIONS))
+    scrape.add("start_timestamp_seconds", _STARTED)
+    try:
+        with _holding(daemon):
+            _add_daemon(scrape, daemon)
+            models = list(daemon.engine.models.values())
+        for start in range(0, len(models), MODELS_PER_HOLD):
+            with _holding(daemon):
+                snapshots = [
+                    (model.spec, output_snapshots(model), input_snapshots(model))
+                    for model in models[start : start + MODELS_PER_HOLD]
+                ]
+            for snapshot in snapshots:
+                _add_model(scrape, *snapshot)
+    except _Stalled:
+        stalled = True
+    scrape.add("loop_stalled", stalled)
+    return scrape.text() + generate_latest(_PROCESS)
+
+
+@contextmanager
+def _holding(daemon: Daemon) -> Iterator[None]:
+    if not daemon.lock.acquire(timeout=STALLED_SECONDS):
+        raise _Stalled
+    try:
+        yield
+    finally:
+        daemon.lock.release()
+
+
+@lru_cache(maxsize=2**16)
+def _labels(**labels: str) -> str:
+    return "{" + ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in labels.items()) + "}"
+
+
+def _add_daemon(scrape: _Scrape, daemon: Daemon) -> None:
+    scrape.add_time("clock_timestamp_seconds", daemon.engine.clock.time)
+    scrape.add("loop_turns_total", daemon.turns)
+    scrape.add("loop_busy_seconds_total", daemon.busy_seconds)
+    scrape.add("tick_lateness_seconds", daemon.tick_lateness)
+    scrape.add("queue_messages", daemon.inbox.messages, _labels(queue="readings"))
+    scrape.add("queue_messages", len(daemon.lab_queue), _labels(queue="labs"))
+    scrape.add("queue_messages", len(daemon.outbox), _labels(queue="outbox"))
+    scrape.add("readings_total", daemon.readings_taken)
+    scrape.add("readings_rejected_total", daemon.stamps_refused, _labels(reason="future_stamp"))
+    for kind in KINDS:
+        scrape.add("messages_rejected_total", daemon.malformed[kind], _labels(reason=kind))
+    scrape.add("messages_shed_total", daemon.inbox.shed, _labels(reason="overload"))
+    scrape.add("messages_shed_total", daemon.outbox.dropped, _labels(reason="unsent"))
+    for name, link in (("labs", daemon.labs), ("readings", daemon.readings)):
+        scrape.add("broker_connected", link.client is not None, _labels(connection=name))
+        scrape.add("broker_connections_total", link.connections, _labels(connection=name))
+    scrape.add("broker_sessions_lost_total", daemon.sessions_lost)
+    scrape.add("broker_publishes_refused_total", daemon.labs.publishes_refused)
+    scrape.add("writes_failing", daemon.writes_failing)
+    scrape.add("write_failures_total", daemon.write_failures)
+    scrape.add("reloads_failed_total", daemon.reloads_failed)
+    # An alert sees a counter's first step only if it has seen the zero.
+    for (model, status), count in (
+        {(name, "rejected"): 0 for name in daemon.config.model} | daemon.receipts_sent
+    ).items():
+        scrape.add("receipts_total", count, _labels(model=model, status=status))
+
+
+def _add_model(scrape: _Scrape, spec: ModelSpec, outputs: list[OutputSnapshot], inputs: list[InputSnapshot]) -> None:
+    model, forecast = outputs[0].model, outputs[0].forecast
+    if forecast is not None:
+        scrape.add("plant_stopped", not _STOPPED.isdisjoint(forecast.reasons), _labels(model=model))
+    for sensor in inputs:
+        scrape.add_time("input_last_reading_timestamp_seconds", sensor.stamp, _labels(model=model, input=sensor.name))
+        if forecast is not None and sensor.health != FAULT_NAMES[HEALTHY]:  # health is judged at ticks
+            scrape.add("input_fault", 1, _labels(model=model, input=sensor.name, fault=sensor.health))
+    for output in outputs:
+        place = {"model": model, "output": output.output}
+        scrape.add("output_info", 1, _labels(**place, unit=output.unit, method=spec.method))
+        _add_forecast(scrape, output, place)
+        _add_labs(scrape, output, place)
+        if output.analyser_offset is not None:
+            reference = outputs[spec.outputs.index(spec.of_output(output.output).reference or "")]
+            scrape.add("analyser_offset", output.analyser_offset, _labels(**place))
+            scrape.add("analyser_offset_limit", _offset_limit(output, reference), _labels(**place))
+
+
+def _add_forecast(scrape: _Scrape, output: OutputSnapshot, place: dict[str, str]) -> None:
+    if (forecast := output.forecast) is None:
+        return
+    labels = _labels(**place)
+    scrape.add_time("forecast_timestamp_seconds", forecast.time, labels)
+    for quality in QUALITIES:
+        scrape.add("forecast_quality", forecast.quality == quality, _labels(**place, quality=quality))
+    scrape.add("forecast_value", forecast.value, labels)
+    scrape.add("forecast_lower", forecast.lower, labels)
+    scrape.add("forecast_upper", forecast.upper, labels)
+    scrape.add("forecast_bias", forecast.bias, labels)
+    scrape.add("forecast_off_spec_ratio", forecast.off_spec, labels)
+    if output.spec is not None:
+        scrape.add("spec_lower", output.spec[0], labels)
+        scrape.add("spec_upper", output.spec[1], labels)
+
+
+def _add_labs(scrape: _Scrape, output: OutputSnapshot, place: dict[str, str]) -> None:
+    labels = _labels(**place)
+    for status, count in (dict.fromkeys(LEDGER_STATUSES, 0) | output.labs).items():
+        scrape.add("labs", count, _labels(**place, status=status))
+    scrape.add("open_suspect_labs", output.open_suspects, labels)
+    scrape.add("last_lab_value", output.last_lab_value, labels)
+    scrape.add_time("last_lab_timestamp_seconds", output.last_lab_time, labels)
+    scrape.add_time("lab_overdue_timestamp_seconds", output.overdue_at, labels)
+    if (score := output.score) is not None:
+        scrape.add("scored_labs", score.labs, labels)
+        scrape.add("forecast_rmse", score.rmse, labels)
+        scrape.add("last_lab_rmse", score.last_lab_rmse, labels)
+        scrape.add("skill_ratio", score.skill, labels)
+        scrape.add("coverage_ratio", score.coverage, labels)
+
+
+def _offset_limit(analyser: OutputSnapshot, reference: OutputSnapshot) -> float | None:
+    """The reference's forecast is the analyser's less the offset, so its error is how far the two usually differ."""
+    spreads = (analyser.repeatability, reference.repeatability, reference.score and reference.score.rmse)
+    return ANALYSER_SPREADS * max(spread or 0.0 for spread in spreads) or None

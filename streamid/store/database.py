@@ -75,7 +75,8 @@ def open_writer(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")  # a lab is acknowledged on the strength of a commit
         connection.execute("PRAGMA journal_size_limit = 33554432")
-        _migrate(connection, path)
+        with connection:  # rolls a failed migration back
+            _migrate(connection, path)
         connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
     return connection
 

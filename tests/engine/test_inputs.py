@@ -38,7 +38,8 @@ def test_the_forecast_goes_on_without_a_failed_input(value, settings, words, see
     assert set(series.quality[seen_from:500]) == {"uncertain"}
     assert all(words in reasons for reasons in series.reasons[seen_from:500])
     assert series.width[430:500].min() > 1.5 * series.width[350:400].mean()
-    assert np.isnan(bench.model.learner.window_of(0, "id:S450")[:, 1]).all()
+    for sample in ("id:S410", "id:S450"):  # the first may have been learned before the fault showed
+        assert np.isnan(bench.model.learner.window_of(0, sample)[:, 1]).all()
     assert series.quality[540:].count("good") > 45 and rms(series.value[540:] - plant.y[540:599]) < 1
 
 
