@@ -68,7 +68,7 @@ def discrepancies(u, x, channels):
 
 def t_forecast(u, x, channels, queries):
     """(9), and whether the kernel had to be widened."""
-    epsilon = discrepancies(u, x, channels)
+    epsilon = discrepancies(u, x, channels) if any(channel.related for channel in channels) else 0 * x
     values, widened = np.zeros((2, len(queries), len(channels)))
     for j, channel in enumerate(channels):
         factors = triangle(epsilon / (channel.tolerance * np.nanstd(x, axis=0)))

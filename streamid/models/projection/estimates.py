@@ -132,9 +132,11 @@ def hypotheses(moments: Moments, output: int = 0) -> list[Hypothesis]:
         if not (len(added) and fit.freedom > LEAST_FREEDOM - 1e-6 and fit.noise_variance > 0):
             break
         covariance = fit.covariance[np.ix_(added, added)]
+        if not (covariance.diagonal() > 0).all():  # a term that forgetting has all but erased
+            break
         error = np.sqrt(covariance.diagonal())
         scores = fit.coefficients[added] / error
-        f = float(scores @ np.linalg.solve(covariance / np.outer(error, error), scores)) / len(added)
+        f = float(scores @ np.linalg.lstsq(covariance / np.outer(error, error), scores)[0]) / len(added)
         p = float(fdtrc(len(added), fit.freedom, f))
         tests.append(Hypothesis(degree, len(added), fit.freedom, f, p, fit.explained))
     return tests

@@ -14,6 +14,7 @@ Links = NDArray[np.int64]
 
 ADDED, OFF_CENTRE, REFUSED = 0, 1, 2
 LARGEST_TERM = 1e140  # sums of its square stay finite
+FADED = 1e-140  # a sum of squares that forgetting has worn down this far is taken as none
 DEPENDENT = 1e-11  # a term is left out when earlier terms explain all but this share of its sum of squares
 
 
@@ -109,7 +110,7 @@ def solve(sums: Floats, penalty: Floats, solution: Floats) -> int:
             explained += total * row[j]
         if i < terms:
             pivot = source[i] + penalty[i] - explained
-            kept = pivot > DEPENDENT * source[i] and source[i] > 1e-280
+            kept = pivot > DEPENDENT * source[i] and source[i] > FADED
             inverse_pivot[i] = 1.0 / pivot if kept else 0.0
             rank += kept
     for i in range(terms - 1, -1, -1):

@@ -28,6 +28,7 @@ class Moments:
         self.sums = np.zeros((1 if forgetting == 1 else 2, width, width))
         self.frame = np.repeat([[0.0], [np.inf], [-np.inf]], inputs + outputs, axis=1)
         self.count = 0
+        self.names = [f"column {k}" for k in range(inputs + outputs)]  # for messages
         self._no_penalty = np.zeros(self.basis.size)
 
     @property
@@ -46,19 +47,21 @@ class Moments:
         return float(self.sums[0, 0, 0] ** 2 / self.sums[-1, 0, 0]) if self.count else 0.0
 
     def add_one(self, x: Floats, y: Floats, weight: float = 1.0) -> None:
-        """`add` for one sample, of shapes (1, inputs) and (outputs,)."""
+        """`add` for one sample, of shapes (1, inputs) and (outputs,) or (1, outputs)."""
         if self.count and (weight == 1.0 or len(self.sums) == 2):
-            outcome = kernels.add_one(x, y, weight, self.forgetting, self.links, self.frame, self.sums)
+            outcome = kernels.add_one(
+                x, y if y.ndim == 1 else y[0], weight, self.forgetting, self.links, self.frame, self.sums
+            )
             if outcome != kernels.REFUSED:
                 self.count += 1
                 if outcome == kernels.OFF_CENTRE:
-                    self._recentre()
+                    self._recentre(x, y)
                 return
-        self.add(x, y[None], None if weight == 1.0 else np.array([weight]))
+        self.add(x, y.reshape(1, -1), None if weight == 1.0 else np.array([weight]))
 
     def add(self, x: Floats, y: Floats, weights: Floats | None = None) -> None:
         """Adds samples, oldest first: (rows, inputs), (rows, outputs) and positive weights."""
-        ends = self._checked_extent(x, y)
+        ends = self.checked_extent(x, y)
         np.minimum(self.frame[1], ends[0], out=self.frame[1])
         np.maximum(self.frame[2], ends[1], out=self.frame[2])
         if not self.count:
@@ -76,11 +79,11 @@ class Moments:
             self.sums += products
             self.count += rows
             if kernels.off_centre(self.sums, self.frame, self.inputs, self.basis.size):
-                self._recentre()
+                self._recentre(x[block][-1], y[block][-1])
 
     def remove(self, x: Floats, y: Floats, weights: Floats | None = None, age: int = 0) -> None:
         """Takes back consecutive samples, after which `age` others were added."""
-        self._checked_extent(x, y)
+        self.checked_extent(x, y)
         if len(x) > self.count:
             raise InputError(f"cannot remove {len(x)} samples from a model of {self.count}")
         if self.forgetting < 1:
@@ -111,12 +114,11 @@ class Moments:
         first = self.sums[0, 0]
         return np.concatenate((first[1 : 1 + self.inputs], first[self.basis.size :])) / first[0]
 
-    def _checked_extent(self, x: Floats, y: Floats) -> Floats:
+    def checked_extent(self, x: Floats, y: Floats) -> Floats:
         ends = np.concatenate((kernels.extent(x), kernels.extent(y)), axis=1)
         largest = kernels.LARGEST_TERM ** (1 / self.basis.degree) / 2
         if not np.abs(ends).max() < largest:
-            k = int(np.abs(ends).max(axis=0).argmax())
-            column = f"input {k}" if k < self.inputs else f"output {k - self.inputs}"
+            column = self.names[np.abs(ends).max(axis=0).argmax()]
             raise InputError(f"{column} holds NaN, infinity or a number beyond ±{largest:.0e}")
         return ends
 
@@ -132,10 +134,17 @@ class Moments:
         z *= root
         return np.array([once, z @ z.T])
 
-    def _recentre(self) -> None:
-        """Moves the moments to the present means, exactly, by the binomial theorem."""
-        centre = self.centre + self.means()
-        step, terms = self.centre - centre, self.basis.size
+    def _recentre(self, newest_x: Floats, newest_y: Floats) -> None:
+        """Moves the moments to the present means, exactly, by the binomial theorem.
+
+        The newest value serves where it is near the mean. An input that has stuck then adds exact zeros, and rounding
+        cannot bury what forgetting has left of its past.
+        """
+        means, newest, terms = self.means(), np.append(newest_x, newest_y), self.basis.size
+        squares = np.delete(self.sums[0].diagonal(), np.r_[0, 1 + self.inputs : terms]) / self.sums[0, 0, 0]
+        near = (newest - self.centre - means) ** 2 <= np.maximum(squares - means**2, CANCELLED * squares) / 4
+        centre = np.where(near, newest, self.centre + means)
+        step = self.centre - centre
         move = np.eye(terms + self.outputs)
         move[:terms, :terms] = self.basis.shift(step[: self.inputs])
         move[terms:, 0] = step[self.inputs :]

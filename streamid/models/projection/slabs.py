@@ -44,12 +44,14 @@ class Slabs:
         counts = np.array([lower @ own.sums[0, 0], upper @ own.sums[0, 0]])
         if (empty := counts <= 1e-9 * own.sums[0, 0, 0]).any():
             side, axis = np.argwhere(empty)[0]
-            raise InputError(f"input {axes[axis]} has no sample in its {('lower', 'upper')[side]} slab: narrow the box")
+            raise InputError(f"{linear.names[axes[axis]]} has no sample in its {('lower', 'upper')[side]} slab")
         contrast = (upper / counts[1, :, None] - lower / counts[0, :, None]) / self.distance[axes, None]
         differences = contrast @ own.sums[0]  # (1.6), for every column at once
         start, coupling = differences[:, own.basis.size + output], differences[:, 1 + axes]
-        if len(axes) and np.linalg.cond(coupling * self.distance[axes, None] / self.distance[axes]) > 1e10:
-            raise InputError("the slabs of two inputs hold the same samples: add samples, or use the moment formulas")
+        # Two inputs whose slabs hold the same samples make A singular. They then share a slope, which has no error.
+        scale = self.distance[axes, None] / self.distance[axes]
+        inverse = np.linalg.pinv(coupling * scale, rtol=1e-10) / scale
+        singular = np.trace(inverse @ coupling) < len(axes) - 0.5
         means = linear.means()
 
         def with_intercept(slopes: Floats) -> Floats:
@@ -58,11 +60,13 @@ class Slabs:
             return coefficients
 
         influence = np.zeros((1 + n, own.sums.shape[1]))
-        influence[1 + axes] = np.linalg.solve(coupling, contrast)
+        influence[1 + axes] = inverse @ contrast
         influence[0] = -means[:n] @ influence[1:]
         influence[0, 0] += 1 / own.sums[0, 0, 0]
-        coefficients = with_intercept(np.linalg.solve(coupling, start))
-        limit = replace(linear_estimate(linear, output, 1, coefficients, influence, own.sums[-1]), kept=kept)
+        coefficients = with_intercept(inverse @ start)
+        limit = replace(
+            linear_estimate(linear, output, 1, coefficients, influence * (not singular), own.sums[-1]), kept=kept
+        )
         return (
             limit if steps is None else short_of(limit, linear, output, with_intercept(refine(start, coupling, steps)))
         )

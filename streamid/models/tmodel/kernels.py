@@ -13,7 +13,9 @@ from streamid.models.contract import Floats
 Ints = NDArray[np.int64]
 
 FLAGS = {"contract", "reassoc", "nsz", "nnan"}  # callers let no NaN in
+LARGEST = 1e100  # sums of squares stay finite
 WIDENING = 1.5  # a query with no neighbour gets a kernel this many times as wide as the way to the nearest
+STRIP = 256.0  # samples; shorter strips cost more to start than they save
 PULL = 1e-4  # weight of the overall mean in a leave-one-out forecast, which keeps it defined without neighbours
 
 
@@ -23,11 +25,12 @@ def _weigh(table: Floats, first: int, last: int, query: Floats, reach: Floats, w
     inputs, start, stop = len(reach), uint64(first), uint64(last)
     for i in range(start, stop):
         w[i] = table[inputs + 1, i]
-    for k in range(inputs):
-        at, scale = query[k], reach[k]
-        if scale > 0.0:
-            for i in range(start, stop):
-                w[i] *= max(1.0 - abs(table[k, i] - at) * scale, 0.0)
+    for k in range(0, inputs, 2):  # runs are short and each pass has its cost, so two inputs share one
+        other = min(k + 1, inputs - 1)
+        at, scale, other_at, other_scale = query[k], reach[k], query[other], reach[other] * (other > k)
+        for i in range(start, stop):
+            near = max(1.0 - abs(table[k, i] - at) * scale, 0.0)
+            w[i] *= near * max(1.0 - abs(table[other, i] - other_at) * other_scale, 0.0)
     numerator = denominator = 0.0
     for i in range(start, stop):
         numerator += w[i] * table[inputs, i]
@@ -109,48 +112,67 @@ def _solve_normal(normal: Floats, weight: float, penalty: Floats) -> None:
 @njit(cache=True, fastmath=FLAGS, error_model="numpy")
 def _widen(table: Floats, query: Floats, reach: Floats, scratch: Floats, widened: Floats) -> None:
     inputs, count = len(reach), uint64(table.shape[1])
-    for i in range(count):
-        scratch[i] = 1.0 if table[inputs + 1, i] > 0.0 else 1e300
-    for k in range(inputs):
-        at, scale = query[k], reach[k]
+    scratch.fill(1.0)
+    for k in range(0, inputs, 2):
+        other = min(k + 1, inputs - 1)
+        at, scale, other_at, other_scale = query[k], reach[k], query[other], reach[other]
         for i in range(count):
-            scratch[i] = max(scratch[i], abs(table[k, i] - at) * scale)
-    nearest = 1e300
+            scratch[i] = max(scratch[i], abs(table[k, i] - at) * scale, abs(table[other, i] - other_at) * other_scale)
+    bits = scratch.view(np.int64)  # positive floats sort as their bits do, and the least integer is found faster
+    least = bits[0]
     for i in range(count):
-        nearest = min(nearest, scratch[i])
+        least = min(least, bits[i])
+    bits[0] = least
     for k in range(inputs):
-        widened[k] = reach[k] / (WIDENING * nearest)
+        widened[k] = reach[k] / (WIDENING * scratch[0])
 
 
 @njit(cache=True, error_model="numpy")
 def _cell(grid: Floats, side: int, value: float) -> int:
-    """A grid has a row for each of its two sides: the input, its lowest value, cells per unit, cells, the bandwidth."""
+    """A grid has a row for each of its three sides: the input, its lowest value, cells per unit, cells, bandwidth."""
     return int(min(max((value - grid[side, 1]) * grid[side, 2], 0.0), grid[side, 3] - 1))
 
 
 @njit(cache=True, error_model="numpy")
-def arrange(table: Floats, trust: Floats, reach: Floats) -> tuple[Floats, Floats, Ints]:
-    """Sorts the trusted samples into a grid over the two inputs that set them apart best: table, grid, cell starts."""
-    inputs, count = len(reach), len(trust)
-    grid, best = np.zeros((2, 5)), np.zeros(2)
-    grid[0, 3] = grid[1, 3] = 1.0
+def _cells_near(grid: Floats, side: int, query: Floats) -> tuple[int, int]:
+    at, bandwidth = query[int(grid[side, 0])], grid[side, 4]
+    return _cell(grid, side, at - bandwidth), _cell(grid, side, at + bandwidth) + 1
+
+
+@njit(cache=True, error_model="numpy")
+def _grid(table: Floats, count: int, reach: Floats) -> Floats:
+    """Over the inputs that set samples apart best. Side 0 is fine; the others cut the samples into strips along it."""
+    inputs = len(reach)
+    lows, spans, grid = np.empty(inputs), np.empty(inputs), np.zeros((3, 5))
+    wide = 0
     for k in range(inputs):
         low = high = table[k, 0]
         for i in range(count):
             low, high = min(low, table[k, i]), max(high, table[k, i])
-        spans = (high - low) * reach[k]
-        side = 0 if best[0] <= best[1] else 1
-        if spans > max(best[side], 2.0):
-            # Each step along the first side starts another run of samples, so it is the coarser.
-            cells = np.floor(max(1.0, min(spans * (2 + 6 * side), np.sqrt(count) * (0.125 + side))))
-            best[side] = spans
-            grid[side, 0], grid[side, 1], grid[side, 2] = k, low, cells / (high - low)
-            grid[side, 3], grid[side, 4] = cells, 1 / reach[k]
-    starts, cell = np.zeros(int(grid[0, 3] * grid[1, 3]) + 2, np.int64), np.empty(count, np.int64)
+        lows[k], spans[k] = low, (high - low) * reach[k]
+        wide += spans[k] > 2
+    strips = (count / STRIP) ** (0.5 if wide > 2 else 1.0)
+    for side in range(3):
+        grid[side, 3] = 1.0
+        if side < wide:
+            best = 0
+            for k in range(inputs):
+                best = k if spans[k] > spans[best] else best
+            cells = np.floor(max(1.0, min(3 * spans[best], strips) if side else min(8 * spans[best], STRIP)))
+            grid[side, 0], grid[side, 1], grid[side, 2] = best, lows[best], cells * reach[best] / spans[best]
+            grid[side, 3], grid[side, 4], spans[best] = cells, 1 / reach[best], 0.0
+    return grid
+
+
+@njit(cache=True, error_model="numpy")
+def arrange(table: Floats, trust: Floats, reach: Floats) -> tuple[Floats, Floats, Ints]:
+    """Sorts the trusted samples into a grid. Returns their table, the grid, and where each cell starts."""
+    inputs, count = len(reach), len(trust)
+    grid = _grid(table, count, reach)
+    starts, cell = np.zeros(int(grid[0, 3] * grid[1, 3] * grid[2, 3]) + 2, np.int64), np.zeros(count, np.int64)
     for i in range(count):
-        cell[i] = _cell(grid, 0, table[int(grid[0, 0]), i]) * int(grid[1, 3]) + _cell(
-            grid, 1, table[int(grid[1, 0]), i]
-        )
+        for side in range(2, -1, -1):
+            cell[i] = cell[i] * int(grid[side, 3]) + _cell(grid, side, table[int(grid[side, 0]), i])
         starts[cell[i] + 2] += trust[i] > 0.0
     for c in range(1, len(starts)):
         starts[c] += starts[c - 1]
@@ -168,33 +190,45 @@ def arrange(table: Floats, trust: Floats, reach: Floats) -> tuple[Floats, Floats
 @njit(cache=True, error_model="numpy")
 def forecast(
     u: Floats, columns: Ints, table: Floats, grid: Floats, starts: Ints, reach: Floats, penalty: Floats, answer: Floats
-) -> None:
+) -> bool:
     """(9) for each row of `u` by itself; a local linear fit if there is a `penalty` for the slopes.
 
     `answer` gets a row of forecasts (NaN where an input is not finite) and a row that is 1 for a widened kernel.
+    Returns whether all of `u` is finite.
     """
     inputs, count, linear = len(reach), table.shape[1], len(penalty) > 0
     w, query, widened = np.empty(count), np.zeros(inputs + 1), np.empty(inputs)
     normal = np.empty((inputs + 1, inputs + 3))
+    all_finite = True
     for row in range(len(u)):
+        for k in range(u.shape[1]):
+            all_finite &= abs(u[row, k]) < LARGEST
         finite = True
         for k in range(inputs):
             query[k] = u[row, columns[k]]
-            finite &= abs(query[k]) < 1e140
+            finite &= abs(query[k]) < LARGEST
         answer[0, row], answer[1, row] = np.nan, 0.0
         if not finite:
             continue
         if linear:
             normal.fill(0.0)
         numerator = denominator = 0.0
-        across, along = query[int(grid[0, 0])], query[int(grid[1, 0])]
-        left, right = _cell(grid, 1, along - grid[1, 4]), _cell(grid, 1, along + grid[1, 4]) + 1
-        for strip in range(_cell(grid, 0, across - grid[0, 4]), _cell(grid, 0, across + grid[0, 4]) + 1):
-            first, last = starts[strip * int(grid[1, 3]) + left], starts[strip * int(grid[1, 3]) + right]
-            more, weight = _weigh(table, first, last, query, reach, w)
-            numerator, denominator = numerator + more, denominator + weight
-            if linear and weight > 0.0:
-                _add_normal(table, first, last, query, w, normal)
+        (left, right), inner, outer = (
+            _cells_near(grid, 0, query),
+            _cells_near(grid, 1, query),
+            _cells_near(grid, 2, query),
+        )
+        for layer in range(outer[0], outer[1]):
+            for strip in range(inner[0], inner[1]):
+                cell = (layer * int(grid[1, 3]) + strip) * int(grid[0, 3])
+                first, last = starts[cell + left], starts[cell + right]
+                # Whole vectors are faster than odd ends, and the further samples of a strip have no weight.
+                last = min(last + (first - last) % 8, starts[cell + int(grid[0, 3])])
+                first = max(first - (first - last) % 8, starts[cell])
+                more, weight = _weigh(table, first, last, query, reach, w)
+                numerator, denominator = numerator + more, denominator + weight
+                if linear and weight > 0.0:
+                    _add_normal(table, first, last, query, w, normal)
         if denominator == 0.0:
             answer[1, row] = 1.0
             _widen(table, query, reach, w, widened)
@@ -205,6 +239,7 @@ def forecast(
         if linear:
             _solve_normal(normal, denominator, penalty)
             answer[0, row] = normal[0, inputs + 1]
+    return all_finite
 
 
 @njit(cache=True, fastmath=FLAGS, error_model="numpy", nogil=True)

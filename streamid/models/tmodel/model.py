@@ -128,17 +128,18 @@ class TModel:
             self.forecast_output(output, u, answers[output])
         return answers
 
-    def forecast_output(self, output: int, u: Floats, answer: Floats) -> None:
+    def forecast_output(self, output: int, u: Floats, answer: Floats) -> bool:
+        """Fills one output's part of `forecast`. True if it had samples, and all of `u` is finite."""
         arranged = self._arranged.get(output)
         if arranged is None:
             store = self.stores[output]
             if not store.count:
                 answer[0], answer[1] = np.nan, 1.0
-                return
+                return False
             grid = kernels.arrange(store.table, self.trust(output), store.reach)
             penalty = np.array(self.channels[output].penalty, float)
             arranged = self._arranged[output] = (store.columns, *grid, store.reach, penalty)
-        kernels.forecast(u, *arranged, answer)
+        return kernels.forecast(u, *arranged, answer)
 
     def describe(self, output: int, inputs: Sequence[str], outputs: Sequence[str]) -> str:
         channel = self.channels[output]

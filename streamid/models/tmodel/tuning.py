@@ -27,6 +27,10 @@ class Request:
     bandwidth: Floats | None = None  # for every input of the model
     local_linear: bool = False
 
+    @property
+    def complete(self) -> bool:
+        return not (self.inputs is None or self.related is None or self.bandwidth is None or self.local_linear)
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -92,7 +96,7 @@ def tune_channel(u: Floats, x: Floats, request: Request, effort: Effort = THOROU
         return np.append(reach[inputs], 0.0)
 
     setting = fixed_setting(inputs)
-    if len(x) >= LEAST_SAMPLES and len(inputs) and np.ptp(x) > 0:
+    if len(x) >= LEAST_SAMPLES and len(inputs) and np.ptp(x) > 0 and not request.complete:
         search = _Search(u, x, scales, effort)
         if request.inputs is None:
             # A weighted mean ranks the inputs: those that do not matter end with the widest kernels.
