@@ -89,7 +89,7 @@ class _Stalled(Exception):
 
 
 class _Scrape:
-    """Writes the lines itself: with a site's ten thousand series, prometheus_client's checks take longer than a tick."""
+    """Writes the lines itself, since prometheus_client would more than double the time that a large site takes."""
 
     def __init__(self) -> None:
         self._lines: dict[str, list[str]] = {name: [] for name in HELP}

@@ -1,0 +1,6 @@
+apiVersion: v2
+name: streamid
+description: A soft sensor, with a StatefulSet for each group of models
+type: application
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,386 @@
+# promtool test rules alerts.test.yml. Samples are a minute apart.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  # A daemon that stops answering, and one that vanishes; not a quick restart.
+  - name: StreamidDown
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamid",instance="a"}', values: 1 1 0 1 1 0x5 1x30}
+      - {series: 'up{job="streamid",instance="b"}', values: 1x14 stale}
+      - {series: 'up{job="other",instance="c"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StreamidDown, exp_alerts: []}
+      - eval_time: 8m
+        alertname: StreamidDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamid, instance: a}
+            exp_annotations:
+              summary: "a does not answer"
+              runbook: docs/monitoring.md#streamiddown
+      - {eval_time: 12m, alertname: StreamidDown, exp_alerts: []}
+      - eval_time: 20m
+        alertname: StreamidDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamid, instance: b}
+            exp_annotations:
+              summary: "b does not answer"
+              runbook: docs/monitoring.md#streamiddown
+
+  # A stall that lasts; not one slow scrape.
+  - name: StreamidLoopStalled
+    interval: 1m
+    input_series:
+      - {series: 'streamid_loop_stalled{instance="a"}', values: 0 1 0 0 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamidLoopStalled, exp_alerts: []}
+      - eval_time: 7m
+        alertname: StreamidLoopStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "a answers, but its loop is stuck"
+              runbook: docs/monitoring.md#streamidloopstalled
+
+  # Either connection, once per daemon; not a quick reconnect.
+  - name: StreamidBrokerLost
+    interval: 1m
+    input_series:
+      - {series: 'streamid_broker_connected{instance="a",connection="labs"}', values: 1 0 1 1 0x5}
+      - {series: 'streamid_broker_connected{instance="a",connection="readings"}', values: 1x6 0x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamidBrokerLost, exp_alerts: []}
+      - eval_time: 5m
+        alertname: StreamidBrokerLost
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "a is not connected to the broker"
+              runbook: docs/monitoring.md#streamidbrokerlost
+      - eval_time: 9m
+        alertname: StreamidBrokerLost
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "a is not connected to the broker"
+              runbook: docs/monitoring.md#streamidbrokerlost
+
+  # A connection every minute; not one reconnect.
+  - name: StreamidBrokerFlapping
+    interval: 1m
+    input_series:
+      - {series: 'streamid_broker_connections_total{instance="a",connection="labs"}', values: 1x5 2x10 3+1x15}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamidBrokerFlapping, exp_alerts: []}
+      - eval_time: 30m
+        alertname: StreamidBrokerFlapping
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "a keeps losing the broker"
+              runbook: docs/monitoring.md#streamidbrokerflapping
+
+  # A loss while running, and one found at start-up, for an hour each.
+  - name: StreamidSessionLost
+    interval: 1m
+    input_series:
+      - {series: 'streamid_broker_sessions_lost_total{instance="a"}', values: 0x69 1x70}
+      - {series: 'streamid_start_timestamp_seconds{instance="a"}', values: 0x140}
+      - {series: 'streamid_broker_sessions_lost_total{instance="b"}', values: 1x140}
+      - {series: 'streamid_start_timestamp_seconds{instance="b"}', values: 0x140}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: StreamidSessionLost
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations:
+              summary: "The broker forgot the session of b, so lab results may be missing"
+              runbook: docs/monitoring.md#streamidsessionlost
+      - {eval_time: 65m, alertname: StreamidSessionLost, exp_alerts: []}
+      - eval_time: 72m
+        alertname: StreamidSessionLost
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "The broker forgot the session of a, so lab results may be missing"
+              runbook: docs/monitoring.md#streamidsessionlost
+      - {eval_time: 135m, alertname: StreamidSessionLost, exp_alerts: []}
+
+  # One refusal.
+  - name: StreamidPublishRefused
+    interval: 1m
+    input_series:
+      - {series: 'streamid_broker_publishes_refused_total{instance="a"}', values: 0x5 1x30}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: StreamidPublishRefused, exp_alerts: []}
+      - eval_time: 7m
+        alertname: StreamidPublishRefused
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "The broker refuses what a publishes"
+              runbook: docs/monitoring.md#streamidpublishrefused
+      - {eval_time: 25m, alertname: StreamidPublishRefused, exp_alerts: []}
+
+  # A full disk; not a short lock.
+  - name: StreamidWritesFailing
+    interval: 1m
+    input_series:
+      - {series: 'streamid_writes_failing{instance="a"}', values: 0 1 0 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamidWritesFailing, exp_alerts: []}
+      - eval_time: 5m
+        alertname: StreamidWritesFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "a cannot write its database"
+              runbook: docs/monitoring.md#streamidwritesfailing
+
+  # Lasting shedding or lateness; not one burst, nor replaced forecasts.
+  - name: StreamidOverloaded
+    interval: 1m
+    input_series:
+      - {series: 'streamid_messages_shed_total{instance="a",reason="overload"}', values: 0 900x20 1000+100x20}
+      - {series: 'streamid_messages_shed_total{instance="c",reason="unsent"}', values: 0+5x40}
+      - {series: 'streamid_tick_lateness_seconds{instance="a"}', values: 0.01x20 3x20}
+      - {series: 'streamid_tick_lateness_seconds{instance="b"}', values: 0.01x20 3x20}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: StreamidOverloaded, exp_alerts: []}
+      - eval_time: 40m
+        alertname: StreamidOverloaded
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: overload}
+            exp_annotations:
+              summary: "a sheds readings or forecasts late"
+              runbook: docs/monitoring.md#streamidoverloaded
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: "b sheds readings or forecasts late"
+              runbook: docs/monitoring.md#streamidoverloaded
+
+  # A steady stream of them; not a single one.
+  - name: StreamidMessagesRejected
+    interval: 1m
+    input_series:
+      - {series: 'streamid_messages_rejected_total{instance="a",reason="syntax"}', values: 0 1x20 2+1x20}
+      - {series: 'streamid_readings_rejected_total{instance="a",reason="future_stamp"}', values: 0x20 1+1x20}
+    alert_rule_test:
+      - {eval_time: 17m, alertname: StreamidMessagesRejected, exp_alerts: []}
+      - eval_time: 40m
+        alertname: StreamidMessagesRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: syntax}
+            exp_annotations:
+              summary: "a keeps rejecting readings (syntax)"
+              runbook: docs/monitoring.md#streamidmessagesrejected
+          - exp_labels: {severity: warning, instance: a, reason: future_stamp}
+            exp_annotations:
+              summary: "a keeps rejecting readings (future_stamp)"
+              runbook: docs/monitoring.md#streamidmessagesrejected
+
+  # One refused config.
+  - name: StreamidReloadFailed
+    interval: 1m
+    input_series:
+      - {series: 'streamid_reloads_failed_total{instance="a"}', values: 0x5 1x30}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: StreamidReloadFailed, exp_alerts: []}
+      - eval_time: 7m
+        alertname: StreamidReloadFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "a refused a new config"
+              runbook: docs/monitoring.md#streamidreloadfailed
+      - {eval_time: 25m, alertname: StreamidReloadFailed, exp_alerts: []}
+
+  # Silence; not while the broker is lost or the plant stands.
+  - name: StreamidInputStale
+    interval: 1m
+    input_series:
+      - {series: 'streamid_input_fault{model="mill",input="feed",fault="stale"}', values: _ _ 1x6 stale}
+      - {series: 'streamid_broker_connected{connection="readings"}', values: 1x3 0 1x6}
+      - {series: 'streamid_plant_stopped{model="mill"}', values: 0x5 1 0x4}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamidInputStale, exp_alerts: []}
+      - eval_time: 2m
+        alertname: StreamidInputStale
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, input: feed, fault: stale}
+            exp_annotations:
+              summary: "mill: feed has gone silent"
+              runbook: docs/monitoring.md#streamidinputstale
+      - {eval_time: 4m, alertname: StreamidInputStale, exp_alerts: []}
+      - {eval_time: 6m, alertname: StreamidInputStale, exp_alerts: []}
+      - eval_time: 8m
+        alertname: StreamidInputStale
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, input: feed, fault: stale}
+            exp_annotations:
+              summary: "mill: feed has gone silent"
+              runbook: docs/monitoring.md#streamidinputstale
+      - {eval_time: 9m, alertname: StreamidInputStale, exp_alerts: []}
+
+  # A flat run; not while the plant stands.
+  - name: StreamidInputFrozen
+    interval: 1m
+    input_series:
+      - {series: 'streamid_input_fault{model="mill",input="feed",fault="frozen"}', values: 1x20}
+      - {series: 'streamid_plant_stopped{model="mill"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: StreamidInputFrozen, exp_alerts: []}
+      - eval_time: 6m
+        alertname: StreamidInputFrozen
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, input: feed, fault: frozen}
+            exp_annotations:
+              summary: "mill: feed repeats one value"
+              runbook: docs/monitoring.md#streamidinputfrozen
+      - {eval_time: 20m, alertname: StreamidInputFrozen, exp_alerts: []}
+
+  # One fault after another; not a spike.
+  - name: StreamidInputUnusable
+    interval: 1m
+    input_series:
+      - {series: 'streamid_input_fault{model="mill",input="feed",fault="bad"}', values: 1x9 stale}
+      - {series: 'streamid_input_fault{model="mill",input="feed",fault="out_of_range"}', values: _x10 1x10}
+      - {series: 'streamid_input_fault{model="mill",input="fan",fault="spike"}', values: _x15 1 1 stale}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamidInputUnusable, exp_alerts: []}
+      - eval_time: 16m
+        alertname: StreamidInputUnusable
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, input: feed}
+            exp_annotations:
+              summary: "mill: feed has no usable reading"
+              runbook: docs/monitoring.md#streamidinputunusable
+
+  # An output that has had labs; not a new one, nor while the plant stands.
+  - name: StreamidForecastBad
+    interval: 1m
+    input_series:
+      - {series: 'streamid_forecast_quality{model="mill",output="blaine",quality="bad"}', values: 0x4 1x40}
+      - {series: 'streamid_last_lab_timestamp_seconds{model="mill",output="blaine"}', values: 0x45}
+      - {series: 'streamid_forecast_quality{model="mill",output="new",quality="bad"}', values: 1x45}
+      - {series: 'streamid_plant_stopped{model="mill"}', values: 0x25 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StreamidForecastBad, exp_alerts: []}
+      - eval_time: 21m
+        alertname: StreamidForecastBad
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, output: blaine, quality: bad}
+            exp_annotations:
+              summary: "mill: there is no forecast of blaine"
+              runbook: docs/monitoring.md#streamidforecastbad
+      - {eval_time: 45m, alertname: StreamidForecastBad, exp_alerts: []}
+
+  # Until the result comes; not while the plant stands.
+  - name: StreamidLabsOverdue
+    interval: 1m
+    input_series:
+      - {series: 'streamid_forecast_timestamp_seconds{model="mill",output="blaine"}', values: 0+60x60}
+      - {series: 'streamid_lab_overdue_timestamp_seconds{model="mill",output="blaine"}', values: 600x50 9000x10}
+      - {series: 'streamid_forecast_timestamp_seconds{model="kiln",output="lime"}', values: 0+60x60}
+      - {series: 'streamid_lab_overdue_timestamp_seconds{model="kiln",output="lime"}', values: 600x60}
+      - {series: 'streamid_plant_stopped{model="kiln"}', values: 1x60}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: StreamidLabsOverdue, exp_alerts: []}
+      - eval_time: 45m
+        alertname: StreamidLabsOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, output: blaine}
+            exp_annotations:
+              summary: "mill: a lab result for blaine is overdue"
+              runbook: docs/monitoring.md#streamidlabsoverdue
+      - {eval_time: 55m, alertname: StreamidLabsOverdue, exp_alerts: []}
+
+  # Until it is settled.
+  - name: StreamidLabSuspect
+    interval: 1m
+    input_series:
+      - {series: 'streamid_open_suspect_labs{model="mill",output="blaine"}', values: 0 0 1 1 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamidLabSuspect, exp_alerts: []}
+      - eval_time: 2m
+        alertname: StreamidLabSuspect
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, output: blaine}
+            exp_annotations:
+              summary: "mill: the latest lab result for blaine is suspect"
+              runbook: docs/monitoring.md#streamidlabsuspect
+      - {eval_time: 4m, alertname: StreamidLabSuspect, exp_alerts: []}
+
+  # A rejection; not other receipts.
+  - name: StreamidLabRejected
+    interval: 1m
+    input_series:
+      - {series: 'streamid_receipts_total{model="mill",status="rejected"}', values: 0x5 1x5}
+      - {series: 'streamid_receipts_total{model="mill",status="learned"}', values: 0+1x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: StreamidLabRejected, exp_alerts: []}
+      - eval_time: 7m
+        alertname: StreamidLabRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, status: rejected}
+            exp_annotations:
+              summary: "mill: a lab result was rejected"
+              runbook: docs/monitoring.md#streamidlabrejected
+
+  # Negative skill; not over too few results.
+  - name: StreamidWorseThanLastLab
+    interval: 1m
+    input_series:
+      - {series: 'streamid_skill_ratio{model="mill",output="blaine"}', values: 0.3x70 -0.2x70}
+      - {series: 'streamid_scored_labs{model="mill",output="blaine"}', values: 50x140}
+      - {series: 'streamid_skill_ratio{model="mill",output="new"}', values: -0.5x140}
+      - {series: 'streamid_scored_labs{model="mill",output="new"}', values: 6x140}
+    alert_rule_test:
+      - {eval_time: 70m, alertname: StreamidWorseThanLastLab, exp_alerts: []}
+      - eval_time: 135m
+        alertname: StreamidWorseThanLastLab
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, output: blaine}
+            exp_annotations:
+              summary: "mill: holding the last lab would forecast blaine better"
+              runbook: docs/monitoring.md#streamidworsethanlastlab
+
+  # Either side, and a limit on one side only; not a brief excursion.
+  - name: StreamidOutOfSpec
+    interval: 1m
+    input_series:
+      - {series: 'streamid_forecast_value{model="mill",output="blaine"}', values: 3800 4200 3800x8 3400x10}
+      - {series: 'streamid_spec_lower{model="mill",output="blaine"}', values: 3450x21}
+      - {series: 'streamid_spec_upper{model="mill",output="blaine"}', values: 4150x21}
+      - {series: 'streamid_forecast_value{model="mill",output="residue"}', values: 8x10 12x10}
+      - {series: 'streamid_spec_upper{model="mill",output="residue"}', values: 10x21}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamidOutOfSpec, exp_alerts: []}
+      - {eval_time: 8m, alertname: StreamidOutOfSpec, exp_alerts: []}
+      - eval_time: 20m
+        alertname: StreamidOutOfSpec
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, output: blaine}
+            exp_annotations:
+              summary: "mill: blaine is forecast outside its specification"
+              runbook: docs/monitoring.md#streamidoutofspec
+          - exp_labels: {severity: warning, model: mill, output: residue}
+            exp_annotations:
+              summary: "mill: residue is forecast outside its specification"
+              runbook: docs/monitoring.md#streamidoutofspec
+
+  # An offset past its limit, in either direction.
+  - name: StreamidAnalyserDrift
+    interval: 1m
+    input_series:
+      - {series: 'streamid_analyser_offset{model="mill",output="blaine"}', values: 20x70 -70x70}
+      - {series: 'streamid_analyser_offset_limit{model="mill",output="blaine"}', values: 50x140}
+    alert_rule_test:
+      - {eval_time: 70m, alertname: StreamidAnalyserDrift, exp_alerts: []}
+      - eval_time: 135m
+        alertname: StreamidAnalyserDrift
+        exp_alerts:
+          - exp_labels: {severity: warning, model: mill, output: blaine}
+            exp_annotations:
+              summary: "mill: blaine has drifted from its reference"
+              runbook: docs/monitoring.md#streamidanalyserdrift

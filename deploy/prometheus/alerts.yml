@@ -1,0 +1,182 @@
+# Scrape the daemons under the job name `streamid`. Each alert has an entry in the runbook.
+groups:
+  - name: streamid-daemon
+    rules:
+      - alert: StreamidDown
+        # The second part covers a target that vanishes, as a pod does when it cannot be scheduled.
+        expr: |
+          max by (job, instance) (up{job="streamid"}) == 0
+          or (max by (job, instance) (max_over_time(up{job="streamid"}[1d])) * 0 unless on (job, instance) up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          runbook: docs/monitoring.md#streamiddown
+
+      - alert: StreamidLoopStalled
+        expr: streamid_loop_stalled == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} answers, but its loop is stuck"
+          runbook: docs/monitoring.md#streamidloopstalled
+
+      - alert: StreamidBrokerLost
+        expr: min without (connection) (streamid_broker_connected) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not connected to the broker"
+          runbook: docs/monitoring.md#streamidbrokerlost
+
+      - alert: StreamidBrokerFlapping
+        expr: max without (connection) (increase(streamid_broker_connections_total[10m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing the broker"
+          runbook: docs/monitoring.md#streamidbrokerflapping
+
+      - alert: StreamidSessionLost
+        # A loss found at start-up is counted before the first scrape, so there is no increase to see.
+        expr: |
+          increase(streamid_broker_sessions_lost_total[1h]) > 0
+          or (streamid_broker_sessions_lost_total > 0 and time() - streamid_start_timestamp_seconds < 3600)
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker forgot the session of {{ $labels.instance }}, so lab results may be missing"
+          runbook: docs/monitoring.md#streamidsessionlost
+
+      - alert: StreamidPublishRefused
+        expr: increase(streamid_broker_publishes_refused_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker refuses what {{ $labels.instance }} publishes"
+          runbook: docs/monitoring.md#streamidpublishrefused
+
+      - alert: StreamidWritesFailing
+        expr: streamid_writes_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its database"
+          runbook: docs/monitoring.md#streamidwritesfailing
+
+      - alert: StreamidOverloaded
+        expr: |
+          increase(streamid_messages_shed_total{reason="overload"}[5m]) > 0
+          or ignoring (reason) streamid_tick_lateness_seconds > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sheds readings or forecasts late"
+          runbook: docs/monitoring.md#streamidoverloaded
+
+      - alert: StreamidMessagesRejected
+        expr: |
+          increase(streamid_messages_rejected_total[5m]) > 0
+          or increase(streamid_readings_rejected_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps rejecting readings ({{ $labels.reason }})"
+          runbook: docs/monitoring.md#streamidmessagesrejected
+
+      - alert: StreamidReloadFailed
+        expr: increase(streamid_reloads_failed_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a new config"
+          runbook: docs/monitoring.md#streamidreloadfailed
+
+  - name: streamid-models
+    rules:
+      - alert: StreamidInputStale
+        # The daemon has already waited for far longer than this input ever pauses, so there is no `for`.
+        expr: |
+          streamid_input_fault{fault="stale"}
+          unless on (job, instance) streamid_broker_connected == 0
+          unless on (job, instance, model) streamid_plant_stopped == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.input }} has gone silent"
+          runbook: docs/monitoring.md#streamidinputstale
+
+      - alert: StreamidInputFrozen
+        expr: streamid_input_fault{fault="frozen"} unless on (job, instance, model) streamid_plant_stopped == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.input }} repeats one value"
+          runbook: docs/monitoring.md#streamidinputfrozen
+
+      - alert: StreamidInputUnusable
+        expr: |
+          max without (fault) (streamid_input_fault{fault!~"stale|frozen"})
+          unless on (job, instance) streamid_broker_connected == 0
+          unless on (job, instance, model) streamid_plant_stopped == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.input }} has no usable reading"
+          runbook: docs/monitoring.md#streamidinputunusable
+
+      - alert: StreamidForecastBad
+        expr: |
+          streamid_forecast_quality{quality="bad"} == 1
+          and on (job, instance, model, output) streamid_last_lab_timestamp_seconds
+          unless on (job, instance, model) streamid_plant_stopped == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: there is no forecast of {{ $labels.output }}"
+          runbook: docs/monitoring.md#streamidforecastbad
+
+      - alert: StreamidLabsOverdue
+        expr: |
+          streamid_forecast_timestamp_seconds > streamid_lab_overdue_timestamp_seconds
+          unless on (job, instance, model) streamid_plant_stopped == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: a lab result for {{ $labels.output }} is overdue"
+          runbook: docs/monitoring.md#streamidlabsoverdue
+
+      - alert: StreamidLabSuspect
+        expr: streamid_open_suspect_labs > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: the latest lab result for {{ $labels.output }} is suspect"
+          runbook: docs/monitoring.md#streamidlabsuspect
+
+      - alert: StreamidLabRejected
+        expr: increase(streamid_receipts_total{status="rejected"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: a lab result was rejected"
+          runbook: docs/monitoring.md#streamidlabrejected
+
+      - alert: StreamidWorseThanLastLab
+        expr: streamid_skill_ratio < 0 and streamid_scored_labs >= 20
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: holding the last lab would forecast {{ $labels.output }} better"
+          runbook: docs/monitoring.md#streamidworsethanlastlab
+
+      - alert: StreamidOutOfSpec
+        expr: |
+          streamid_forecast_value < streamid_spec_lower
+          or streamid_forecast_value > streamid_spec_upper
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.output }} is forecast outside its specification"
+          runbook: docs/monitoring.md#streamidoutofspec
+
+      - alert: StreamidAnalyserDrift
+        expr: abs(streamid_analyser_offset) > streamid_analyser_offset_limit
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }}: {{ $labels.output }} has drifted from its reference"
+          runbook: docs/monitoring.md#streamidanalyserdrift
