@@ -1,5 +1,6 @@
 """The numbers in a column, however they are spelt."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ _SPELT_WITH = {
     mark: rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{other} '’]\d{{2,3}})*[{other} '’]\d{{3}})([{mark}]\d*)?{_EXPONENT}"
     for mark, other in _OTHER.items()
 }
+_SURE_MARK = re.compile(r"(?m)^-?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+$")
 DOUBTFUL = {mark: rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in _OTHER}
 
 
@@ -46,16 +48,17 @@ class Cells:
 def read_cells(table: Table, column: int, rows: Rows | None = None, text: pl.Series | None = None) -> Cells:
     """`text` stands in for the column's own cells in those rows."""
     cells = text if text is not None else table.columns[column] if rows is None else table.columns[column].gather(rows)
-    if not cells.dtype.is_numeric():
-        cells = cells.cast(pl.String)
-    numbers = cells.cast(pl.Float64, strict=False)
-    if cells.dtype == pl.String and (_has_other_spellings(cells, numbers) or _may_group_with_points(cells)):
+    if cells.dtype.is_numeric():
+        numbers = cells.cast(pl.Float64)
+    elif (plain := _plainly(cells := cells.cast(pl.String))) is not None:
+        numbers = plain
+    else:
         numbers = _respelt(table, column, rows, cells)
     values = numbers.to_numpy(writable=True)
     filled = cells.is_not_null().to_numpy(writable=True)
     labels: dict[float, str] = {}
     words: dict[str, int] = {}
-    if len(odd := np.flatnonzero(filled & ~(np.abs(values) < LARGEST_NUMBER))):
+    if len(odd := np.flatnonzero(filled > (np.abs(values) < LARGEST_NUMBER))):
         texts = cells.gather(odd).cast(pl.String).str.strip_chars()
         counts = dict(texts.alias("text").value_counts().sort("count", "text", descending=[True, False]).iter_rows())
         meaning = {word: reading_value(word, labels) for word in counts}
@@ -65,14 +68,20 @@ def read_cells(table: Table, column: int, rows: Rows | None = None, text: pl.Ser
     return Cells(values, filled, labels, words)
 
 
-def _has_other_spellings(cells: pl.Series, numbers: pl.Series) -> bool:
-    """Whether some cell that is not a plain number may be one in another spelling."""
-    return numbers.null_count() > cells.null_count() and cells.filter(numbers.is_null()).str.contains(r"\d").any()
-
-
-def _may_group_with_points(cells: pl.Series) -> bool:
-    """Whether 1.234 is all that this column has to show for its decimal mark."""
-    return "." not in _marks(cells.drop_nulls().head(100)) and cells.str.contains(DOUBTFUL["."]).any()
+def _plainly(cells: pl.Series) -> pl.Series | None:
+    """The usual column: bare numbers whose first few show the decimal mark, and words. None for any other."""
+    shown = set(_SURE_MARK.findall("\n".join(cells.head(200).drop_nulls())))
+    if shown == {","}:
+        if cells.str.contains(".", literal=True).any():
+            return None
+        numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    elif shown == {"."} or not cells.str.contains(DOUBTFUL["."]).any():
+        numbers = cells.cast(pl.Float64, strict=False)
+    else:
+        return None
+    if numbers.null_count() > cells.null_count() and cells.filter(numbers.is_null()).str.contains(r"\d").any():
+        return None
+    return numbers
 
 
 def _marks(cells: pl.Series) -> set[str]:
@@ -82,8 +91,9 @@ def _marks(cells: pl.Series) -> set[str]:
 
 
 def _cleaned(cells: pl.Series) -> pl.Series:
-    """Plain digits, no per cent sign, and a minus in front, where accountants write (5) or 5-."""
+    """Plain digits, no per cent or currency sign, and a minus in front, where accountants write (5) or 5-."""
     cells = cells.str.normalize("NFKC").str.replace("[−–]", "-").str.replace(r"(\d) ?%$", "$1")
+    cells = cells.str.replace(r"^(-?)[$€£] ?(-?\d)", "${1}${2}")
     return cells.str.replace(r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", "-${1}${2}")
 
 

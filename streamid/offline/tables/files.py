@@ -66,7 +66,7 @@ def _utf8(path: Path, data: bytes, options: TableOptions) -> bytes:
             data = _legacy(f"{path}, row {line}", data, options)
     if data.count(b"\0", 0, 100) > 10:  # UTF-16 with no mark, or not text at all
         data = _legacy(str(path), data, options)
-    if re.search(b"\r(?!\n)", data):
+    if b"\r" in data and re.search(b"\r(?!\n)", data):
         data = re.sub(b"\r*\n|\r", b"\n", data)
     return data
 
@@ -88,13 +88,14 @@ def _delimited(path: Path, data: bytes, options: TableOptions) -> Table:
     if not any(line.strip() for line in lines):
         raise InputError(f"{path}: the file is empty")
     separator, names, row, header_lines = _layout(path, [line.decode(errors="replace") for line in lines])
-    _require_shape(path, data.count(b"\n"), len(names))
+    _require_shape(path, data.count(b"\n") if len(data) * len(names) > MOST_CELLS else 0, len(names))
     # A spare column shows rows that are too long, without refusing those that only end in a separator.
     width = len(names) + 1
     body = b"".join([separator.encode() * (width - 1), b"\n", memoryview(data)[sum(map(len, lines[:header_lines])) :]])
-    if b' "' in body:
-        body = re.sub(b'(?m)(^|[%s]) +"' % separator.encode(), rb'\1"', body)
-    quoted = b'"' in body and (b'\n"' in body or separator.encode() + b'"' in body)
+    if quoted := b'"' in body:
+        if b' "' in body:
+            body = re.sub(b'(?m)(^|[%s]) +"' % separator.encode(), rb'\1"', body)
+        quoted = b'\n"' in body or separator.encode() + b'"' in body  # or else they are inches
     try:
         frame = pl.read_csv(
             body,
@@ -109,7 +110,7 @@ def _delimited(path: Path, data: bytes, options: TableOptions) -> Table:
         place = f", row {number}" if (number := next(odd, None)) else ""
         raise InputError(f"{path}{place}: a quotation mark is not closed, or stands inside a quoted cell") from None
     table = Table(str(path), [*names, ""], frame.get_columns(), np.arange(len(frame)) + row + 2, options, separator)
-    if len(long := table.text(width - 1).is_not_null().arg_true()):
+    if table.columns[-1].count() and len(long := table.text(width - 1).is_not_null().arg_true()):
         raise InputError(
             f"{path}, row {table.lines[long[0]]}: more cells than the header's {len(names)}. "
             f"A cell that holds {separator!r} needs quotation marks"
@@ -121,8 +122,8 @@ def _delimited(path: Path, data: bytes, options: TableOptions) -> Table:
 
 def _layout(path: Path, lines: list[str]) -> tuple[str, list[str], int, int]:
     """The separator, the names, the header's row and the number of lines down to its end."""
-    layouts = []
-    for separator in SEPARATORS:
+    head = "".join(lines)
+    for separator in (each for each in SEPARATORS if each in head or each == ","):
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
             parsed = [(row, reader.line_num) for row in reader]
@@ -133,10 +134,8 @@ def _layout(path: Path, lines: list[str]) -> tuple[str, list[str], int, int]:
             below = [row for row in rows[header + 1 :] if any(cell.strip() for cell in row)]
             splits = len(rows[header]) > 1 and 2 * sum(len(row) > 1 for row in below) >= len(below)
             if splits or separator == ",":
-                layouts.append((separator, [tidy(name) for name in rows[header]], header, parsed[header][1]))
-    if not layouts:
-        raise no_header(str(path))
-    return layouts[0]
+                return separator, [tidy(name) for name in rows[header]], header, parsed[header][1]
+    raise no_header(str(path))
 
 
 def _parquet(path: Path, data: bytes, options: TableOptions) -> Table:
@@ -149,6 +148,7 @@ def _parquet(path: Path, data: bytes, options: TableOptions) -> Table:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path}: a damaged Parquet file: {str(error).splitlines()[0]}") from None
     rows = np.arange(len(columns[0]) if columns else 0) + 1
+    columns = [column.alias(f"column_{position}") for position, column in enumerate(columns)]
     return Table(str(path), [tidy(name) for name in schema], columns, rows, options)
 
 

@@ -4,12 +4,14 @@ import re
 import unicodedata
 
 import numpy as np
+import polars as pl
 
 from streamid.errors import InputError
 from streamid.offline.tables.stamps import CLOCK, STAMP, is_time_name
 from streamid.offline.tables.table import Table, counted
 
 HEAD_ROWS = 200
+SURELY_DATA = 30  # rows of stamps or numbers, after which no header is looked for
 MOST_UNIT_ROWS = 4
 MOST_SUMMARY_ROWS = 10
 
@@ -30,17 +32,18 @@ def tidy(name: str) -> str:
 def find_header(rows: list[list[str]]) -> int | None:
     """The row with the most names. Titles, export details, group names and units all have fewer, or lose the tie."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    best, best_score = None, (0, False, False)
+    best, best_score, rows_of_data = None, (0, False, False), 0
     for position, cells in enumerate(filled):
         words = {cell for cell in cells if not _NUMBER.fullmatch(cell)}
-        if any(_MOMENT.fullmatch(word) for word in words):
-            continue
-        has_time = any(map(is_time_name, words))
-        if has_time or 2 * sum(cell in words for cell in cells) >= len(cells):
+        stamped = any(map(_MOMENT.fullmatch, words))
+        has_time = not stamped and any(map(is_time_name, words))
+        if has_time or (not stamped and 2 * sum(cell in words for cell in cells) >= len(cells)):
             above_a_row = position + 1 == len(rows) or bool(filled[position + 1])
             score = (len(set(cells) if has_time else words), has_time, above_a_row)
             if words and score > best_score:
-                best, best_score = position, score
+                best, best_score, rows_of_data = position, score, 0
+        elif (rows_of_data := rows_of_data + 1) == SURELY_DATA:
+            break
     # Words far down, under rows of numbers that are as wide, are data in a file that has no header.
     if best is not None and not best_score[1] and any(_is_data(cells, len(filled[best])) for cells in filled[:best]):
         return None
@@ -57,7 +60,8 @@ def no_header(origin: str) -> InputError:
 
 def drop_other_rows(table: Table) -> None:
     """Leaves the data: no blank rows, repeated headers, units below the header or totals at the end."""
-    keep = ~_rows_like(table, [""] * len(table.names)) & ~_rows_like(table, table.names)
+    first = table.text(0).fill_null("")
+    keep = ~_rows_like(table, first, [""] * len(table.names)) & ~_rows_like(table, first, table.names)
     rows = np.flatnonzero(keep)
     for row in rows[:MOST_UNIT_ROWS]:
         cells = _cells(table, row)
@@ -70,7 +74,7 @@ def drop_other_rows(table: Table) -> None:
         table.note(f"row {table.lines[row]} holds no numbers, and was taken for units")
     totals = 0
     for row in rows[-MOST_SUMMARY_ROWS:][::-1]:
-        texts = _cells(table, row).values()
+        texts = [cell for cell in _cells(table, row).values() if not _NUMBER.fullmatch(cell) or cell.count(".") > 1]
         if not any(map(_SUMMARY.fullmatch, texts)) or any(map(_MOMENT.fullmatch, texts)):
             break
         keep[row] = False
@@ -90,9 +94,9 @@ def _cells(table: Table, row: int) -> dict[int, str]:
     return {column: text for column, text in enumerate(texts) if text}
 
 
-def _rows_like(table: Table, cells: list[str]) -> np.ndarray:
+def _rows_like(table: Table, first: pl.Series, cells: list[str]) -> np.ndarray:
     """Each column is looked at only in the rows that still match, which after the first are few."""
-    like = (table.text(0).fill_null("") == cells[0]).to_numpy(writable=True)
+    like = (first == cells[0]).to_numpy(writable=True)
     for column in range(1, len(cells)):
         if not len(rows := np.flatnonzero(like)):
             break

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from streamid.config import Config
@@ -13,7 +14,7 @@ from streamid.errors import InputError
 from streamid.formats.quality import is_good, is_good_status, says_bad
 from streamid.offline.tables.cells import Cells, read_cells
 from streamid.offline.tables.labs import read_labs
-from streamid.offline.tables.table import TableOptions, counted, not_found
+from streamid.offline.tables.table import TableOptions, counted, listed, not_found
 from streamid.offline.tables.timed import Series, Timed, open_timed, require_one_sheet
 
 
@@ -38,7 +39,7 @@ def read_history(config: Config, sensors: list[Path], labs: list[Path], options:
             names = [name for timed in sensor_tables for name in timed.names]
             raise not_found("the tag", tag, names, [str(path) for path in sensors])
         require_one_sheet(tag, [(timed, series[tag]) for timed, series in found if tag in series])
-    readings = _merged([part for timed, series in found if series for part in _readings(config, timed, series)])
+    readings = _merged([_readings(config, timed, series) for timed, series in found if series])
     if not len(readings):
         raise InputError(f"{', '.join(map(str, sensors))}: the columns that the config names are all empty")
     for timed in dict.fromkeys(sensor_tables + lab_tables):
@@ -58,7 +59,7 @@ def _needed_tags(config: Config, in_lab_files: set[tuple[str, str]]) -> list[str
     return tags
 
 
-def _readings(config: Config, timed: Timed, found: dict[str, Series]) -> list[Readings]:
+def _readings(config: Config, timed: Timed, found: dict[str, Series]) -> Readings:
     table = timed.table
     position = {tag: place for place, tag in enumerate(config.subscribed_tags)}
     stamp_tags = {output.sampled_at_tag for model in config.model.values() for output in model.output.values()}
@@ -68,27 +69,31 @@ def _readings(config: Config, timed: Timed, found: dict[str, Series]) -> list[Re
         cells = columns[tag] = stamps or read_cells(table, series.column, series.rows)
         if not cells.filled.any():
             table.note(f"{tag!r} is empty")
-        elif cells.words and not cells.is_text:
+        elif cells.is_text:
+            table.note(f"{tag!r} holds text, not numbers: {listed(list(cells.words), 3)}")
+        elif cells.words:
             table.note(cells.oddities(tag))
     labels = {code: label for cells in columns.values() for code, label in cells.labels.items()}
     if timed.long:
         bad = _flagged_bad(timed)
-        parts = []
+        tags, values = np.full(len(table), -1, np.int32), np.empty(len(table))
         for tag, cells in columns.items():
             rows = found[tag].rows
-            kept = cells.filled | bad[rows]
-            values = np.where(bad[rows], np.nan, cells.values)[kept]
-            parts.append(_plain(np.full(len(values), position[tag], np.int32), timed.time[rows][kept], values, labels))
-        return parts
-    if repeats := int((np.diff(np.sort(timed.time)) == 0).sum()):
+            tags[rows], values[rows] = np.where(cells.filled | bad[rows], position[tag], -1), cells.values
+        values[bad] = np.nan
+        readings = _plain(tags, timed.time, values, labels)
+        return readings if tags.min(initial=0) >= 0 else readings[tags >= 0]
+    if repeats := int((np.diff(np.sort(timed.time, kind="stable")) == 0).sum()):
         table.note(f"{counted(repeats, 'row')} with the stamp of an earlier one; the later value holds")
     # Row by row, so that a file in time order needs no sorting.
-    values = np.array([cells.values for cells in columns.values()]).T.ravel()
-    filled = np.array([cells.filled for cells in columns.values()]).T
+    values = (
+        pl.DataFrame([pl.Series(cells.values) for cells in columns.values()]).to_numpy(order="c", writable=True).ravel()
+    )
     tags = np.tile(np.array([position[tag] for tag in columns], np.int32), len(table))
-    if not filled.all():
-        tags, values = tags[filled.ravel()], values[filled.ravel()]
-    return [_plain(tags, np.repeat(timed.time, filled.sum(axis=1)), values, labels)]
+    if all(cells.filled.all() for cells in columns.values()):
+        return _plain(tags, np.repeat(timed.time, len(columns)), values, labels)
+    filled = np.column_stack([cells.filled for cells in columns.values()])
+    return _plain(tags[filled.ravel()], np.repeat(timed.time, filled.sum(axis=1)), values[filled.ravel()], labels)
 
 
 def _plain(tags: np.ndarray, times: np.ndarray, values: np.ndarray, labels: dict[float, str]) -> Readings:

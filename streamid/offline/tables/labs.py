@@ -73,6 +73,8 @@ class _Samples:
         self.withdrawn = np.array([(status or "").lower() in _WITHDRAWN for status in self._texts("status")], bool)
         if self.withdrawn.any():
             self.table.note(f"left out {counted(int(self.withdrawn.sum()), 'row')} whose status withdraws the result")
+        if not timed.has_time_of_day:
+            self.table.note("the samples have dates but no time of day, and were taken to be from midnight")
         absent = np.full(len(self.table), NEVER)
         self.starts = timed.times_in(timed.sampled_from) if timed.sampled_from else absent
         self.reports = timed.times_in(timed.reported) if timed.reported else absent

@@ -46,7 +46,7 @@ def read_numbers(path: Path, options: TableOptions) -> Numbers:
 
 
 def _numbers(table: Table) -> Numbers:
-    times = {column for where in time_columns(table) for column in (where.column, where.clock)}
+    times = {column for where in time_columns(table) if not where.small for column in (where.column, where.clock)}
     columns, left_out = {}, {}
     twice = {name for name, count in Counter(table.names).items() if count > 1}
     for column, name in enumerate(table.names):

@@ -57,7 +57,7 @@ def _measure(profile: Profile, as_labs: bool) -> None:
         stamps.append(timed.time[rows][~np.isnan(cells.values)])
         profile.unit = profile.unit or timed.unit(series)
         if as_labs and (column := table.named("model")) is not None:
-            named = table.text(column, rows).filter(np.isfinite(cells.numbers))
+            named = table.text(column, series.rows).filter(np.isfinite(cells.numbers))
             profile.models += named.unique(maintain_order=True).to_list()
         elif as_labs:
             profile.models.append(None)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ CLOCK = (
 )
 STAMP = rf"(?:[a-z]{{3,9}},? )??(?P<date>{_DATE})(?:(?:t|,? +|_){CLOCK})?"
 _PACKED = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:[T_ ]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z)?)?$"
+_DOTTED_DATE = r"^(0?[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.(0[1-9]|[1-9]\d)$|^\D*$"  # 13.01.26 is also a time of day
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%.fZ")
 _SHEET_CLOCK = r"^(?:1899-12-3[01]|1904-01-01) "  # a workbook's time of day comes with the day that it counts from
 _SHEET_EPOCH = 25569  # 1970-01-01 as a spreadsheet's serial number
@@ -38,6 +40,7 @@ class TimeColumn:
     column: int
     clock: int | None = None  # the column with the time of day, where that stands apart
     numeric: bool = False
+    small: bool = False  # numbers that are no date, such as the seconds since a start
 
 
 @dataclass(frozen=True)
@@ -53,30 +56,59 @@ def is_time_name(name: str) -> bool:
 def time_columns(table: Table) -> list[TimeColumn]:
     """Every column of stamps. A column of bare dates takes its time of day from the nearest column of those."""
     chosen = set(map(loose, table.options.time_columns))
-    dated, clocks = {}, []
+    kinds = {}
     for column, name in enumerate(table.names):
-        cells, named = table.sample(column), is_time_name(name) or loose(name) in chosen
-        if not len(cells):
-            continue
-        numbers = cells.str.replace(",", ".").cast(pl.Float64, strict=False)
-        bare_clock = cells.str.replace(_SHEET_CLOCK, "").str.contains(f"(?i)^{CLOCK}$")
-        if _mostly(bare_clock & (numbers.is_null() | named)) or (named and _mostly(numbers.is_between(0, 1, "left"))):
-            clocks.append(column)
-        elif _mostly(cells.str.contains(f"(?i)^{STAMP}$")) or (named and _mostly(cells.str.contains(_PACKED))):
-            dated[column] = False
-        elif named and _mostly(numbers.is_not_null()):
-            dated[column] = True
-        elif named and _mostly(cells.str.contains(r"\d+[-/.:]\w+[-/.:]\d")):
-            dated[column] = False  # in a spelling that will be refused by its row
+        kinds[column] = _kind(table.sample(column), name, is_time_name(name) or loose(name) in chosen)
+    clocks = [column for column, kind in kinds.items() if kind == "clock"]
+    bare_dates = [column for column, kind in kinds.items() if kind in ("text", "number") and _only_days(table, column)]
+    # Beside full stamps, small numbers headed "Time" are a measurement.
+    has_stamps = any(kind in ("text", "number") and column not in bare_dates for column, kind in kinds.items())
     found = []
-    for column, numeric in dated.items():
-        days_only = not table.sample(column).str.contains(r"[ T][0-9:.]*[1-9][0-9.]*:|:[0:.]*[1-9]").any()
-        near = sorted(clocks, key=lambda clock: (abs(clock - column), _role(table, clock) != _role(table, column)))
-        clock = near[0] if near and days_only else None
-        if clock is not None:
-            clocks.remove(clock)
-        found.append(TimeColumn(column, clock, numeric))
+    for column, kind in kinds.items():
+        if kind in ("text", "number") or (kind == "small" and not has_stamps):
+            clock = None
+            if clocks and column in bare_dates:
+                clock = min(clocks, key=lambda each: (_role(table, each) != _role(table, column), abs(each - column)))
+                clocks.remove(clock)
+            found.append(TimeColumn(column, clock, kind != "text", kind == "small"))
     return found
+
+
+def _kind(cells: pl.Series, name: str, named: bool) -> Literal["text", "number", "small", "clock"] | None:
+    """Numbers are times only under a name that says so."""
+    numbers = _numbers(cells)
+    if _is_hours(name, numbers):
+        return "clock"
+    if not len(cells) or not (named or numbers.has_nulls()):
+        return None
+    clock = cells.str.replace(_SHEET_CLOCK, "").str.contains(f"(?i)^{CLOCK}$") & (numbers.is_null() | named)
+    if _mostly(clock) and not cells.str.contains(_DOTTED_DATE).all():
+        return "clock"
+    if _mostly(cells.str.contains(f"(?i)^{STAMP}$")) or (named and _mostly(cells.str.contains(_PACKED))):
+        return "text"
+    if not named:
+        return None
+    if _mostly(numbers.is_not_null()):
+        return "clock" if _is_day_fractions(numbers) else "number" if _mostly(numbers >= _SHEET_EPOCH) else "small"
+    return "text" if _mostly(cells.str.contains(r"\d+[-/.:]\w+[-/.:]\d")) else None  # to be refused by its row
+
+
+def _numbers(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def _is_hours(name: str, numbers: pl.Series) -> bool:
+    return loose(name) == "hour" and bool(numbers.count()) and numbers.is_between(0, 24).all()
+
+
+def _is_day_fractions(numbers: pl.Series) -> bool:
+    return bool(numbers.count()) and numbers.is_between(0, 1, "left").all()
+
+
+def _only_days(table: Table, column: int) -> bool:
+    return bool(
+        table.sample(column).str.contains(rf"(?i)^(?:{_DATE}|\d{{5}}|\d{{8}})(?:[ T]0?0:00[0:.]*)?$|^\D*$").all()
+    )
 
 
 def _role(table: Table, column: int) -> str:
@@ -97,9 +129,10 @@ def read_stamps(table: Table, where: TimeColumn) -> Stamps:
         return stamps
     clock = table.text(where.clock).str.replace(_SHEET_CLOCK, "")
     parts = clock.str.extract_groups(f"(?i)^{CLOCK}$").struct.unnest()
-    fraction = clock.str.replace(",", ".").cast(pl.Float64, strict=False)
-    if _mostly(fraction.drop_nulls().is_between(0, 1, "left")) and fraction.count():
-        within, local = (fraction * 86_400_000).round().cast(pl.Int64, strict=False) * 1000, stamps.local
+    numbers = _numbers(clock)
+    if (in_hours := _is_hours(table.names[where.clock], numbers)) or _is_day_fractions(numbers):
+        seconds = numbers * (3600 if in_hours else 86_400)
+        within, local = seconds.round().cast(pl.Int64, strict=False) * SECOND, stamps.local
     else:
         within, local = _time_of_day(parts), parts["offset"].is_null().to_numpy()
     dated = stamps.time != NEVER
@@ -123,7 +156,7 @@ def _require_read(table: Table, column: int, text: pl.Series, times: pl.Series) 
 
 
 def _from_numbers(table: Table, where: TimeColumn, text: pl.Series) -> Stamps:
-    numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    numbers = _numbers(text)
     numbers = numbers.set(~numbers.is_between(0, 1e19).fill_null(False), None)
     _require_read(table, where.column, text, numbers)
     if numbers.drop_nulls().is_between(_SHEET_EPOCH, 80_000).all():
@@ -147,18 +180,26 @@ def _from_text(table: Table, column: int, text: pl.Series) -> Stamps:
                 times = _parsed(text, layout)
                 if times.null_count() == text.null_count() and times.drop_nulls().is_between(-2e15, 1e17).all():
                     return _stamps(times, not layout.endswith("Z"))
+    if (
+        text.head(100).str.contains(f"(?i)^(?:{_DATE}) \\d\\d:\\d\\d:\\d\\d$").all()
+    ):  # the usual shape, without a search
+        dates, clock = text.str.head(-9), text.str.tail(9).str.to_time(" %H:%M:%S", strict=False, cache=False)
+        if clock.null_count() == text.null_count() and dates.unique().str.contains(f"(?i)^(?:{_DATE})$").all():
+            times = _days(table, column, dates) * DAY + clock.cast(pl.Int64) // 1000
+            _require_read(table, column, text, times)
+            return _stamps(times, True)
     spelt = text.str.normalize("NFKC")
     if text.head(100).str.contains(_PACKED).any():
         spelt = spelt.str.replace(_PACKED, "${1}-${2}-${3} ${4}:${5}:${6}${7}").str.replace(r"[ :]+(Z?)$", "$1")
     parts = spelt.str.extract_groups(f"(?i)^{STAMP}$").struct.unnest()
-    days = parts["date"].replace_strict(_days(table, column, parts["date"]), default=None, return_dtype=pl.Int64)
-    times = days * DAY + _time_of_day(parts).set(parts["hour"].is_null(), 0)
+    times = _days(table, column, parts["date"]) * DAY + _time_of_day(parts).set(parts["hour"].is_null(), 0)
     _require_read(table, column, text, times)
     return Stamps(times.fill_null(NEVER).to_numpy(writable=True), parts["offset"].is_null().to_numpy())
 
 
 def _parsed(text: pl.Series, layout: str) -> pl.Series:
-    return text.str.to_datetime(layout, time_unit="us", strict=False, cache=False).dt.epoch("us")
+    repeats = text.head(100).n_unique() < 30
+    return text.str.to_datetime(layout, time_unit="us", strict=False, cache=repeats).dt.epoch("us")
 
 
 def _time_of_day(parts: pl.DataFrame) -> pl.Series:
@@ -179,7 +220,11 @@ def _offset(text: str) -> int:
     return int(found[1] + "1") * (int(found[2]) * HOUR + int(found[3] or 0) * MINUTE) if found else 0
 
 
-def _days(table: Table, column: int, dates: pl.Series) -> dict[str, int | None]:
+def _days(table: Table, column: int, dates: pl.Series) -> pl.Series:
+    return dates.replace_strict(_calendar(table, column, dates), default=None, return_dtype=pl.Int64)
+
+
+def _calendar(table: Table, column: int, dates: pl.Series) -> dict[str, int | None]:
     """Each date's days since 1970, in the one order of day, month and year that the column allows."""
     texts = dates.drop_nulls().unique(maintain_order=True).to_list()
     by_order = {order: {text: _day(text, order) for text in texts} for order in ("dmy", "mdy", "ymd")}

@@ -50,9 +50,10 @@ class Table:
         self.columns = [column.gather(rows) for column in self.columns]
         self.lines = self.lines[rows]
 
-    def text(self, column: int, rows: Rows | slice = slice(None)) -> pl.Series:
+    def text(self, column: int, rows: Rows | None = None) -> pl.Series:
         """Trimmed cells; an empty one is null."""
-        return self.columns[column][rows].cast(pl.String).str.strip_chars().replace("", None)
+        cells = self.columns[column] if rows is None else self.columns[column].gather(rows)
+        return cells.cast(pl.String).str.strip_chars().replace("", None)
 
     def sample(self, column: int) -> pl.Series:
         """Some filled cells from all over a column."""

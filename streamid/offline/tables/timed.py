@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from streamid.engine.records import Times
 from streamid.engine.times import NEVER
 from streamid.errors import InputError
 from streamid.offline.tables.files import read_tables
-from streamid.offline.tables.stamps import Stamps, TimeColumn, is_time_name, read_stamps, time_columns
+from streamid.offline.tables.stamps import DAY, Stamps, TimeColumn, is_time_name, read_stamps, time_columns
 from streamid.offline.tables.table import Rows, Table, TableOptions, counted, listed, loose, match_names
 from streamid.offline.tables.zones import instants
 
@@ -46,11 +45,10 @@ class Timed:
         self._used = {column for where in found for column in (where.column, where.clock)}
         self._main = main
         stamps = self._oldest_first(self._with_a_time(read_stamps(table, main)))
+        self.has_time_of_day = bool((stamps.time[:1000] % DAY).any() or not stamps.local.any())
         self.long = self._long_columns(stamps)
-        keys = [column for column in (self.long and self.long[0], table.named("model")) if column is not None]
-        texts = [table.text(column) for column in keys]
-        self._series = pl.select(pl.concat_str(texts, ignore_nulls=True)).to_series() if texts else None
-        self.time = instants(table, main.column, stamps, zone, self._series)
+        self._keys = [column for column in (self.long and self.long[0], table.named("model")) if column is not None]
+        self.time = instants(table, main.column, stamps, zone, self._keys)
         self.names, self._places = self._index()
         self._found = np.zeros(len(table), bool)
         self._spellings: dict[str, list[int]] = {}
@@ -66,7 +64,7 @@ class Timed:
         return next(iter(exact or self._reported), None)
 
     def times_in(self, where: TimeColumn) -> Times:
-        return instants(self.table, where.column, read_stamps(self.table, where), self.zone, self._series)
+        return instants(self.table, where.column, read_stamps(self.table, where), self.zone, self._keys)
 
     def find(self, wanted: Collection[str]) -> dict[str, Series]:
         found = {}
@@ -166,6 +164,7 @@ class Timed:
             if len(columns) == 1 and columns[0] == table.named("value"):  # a file per tag, named after it
                 return [self.path.stem], [Series(columns[0])]
             return names, [Series(column) for column in columns]
+        table.columns[self.long[1]] = table.columns[self.long[1]].rechunk()  # each name's rows are picked from it
         frame = table.text(self.long[0]).alias("name").to_frame().with_row_index()
         if nameless := frame["name"].null_count():
             table.note(f"left out {counted(nameless, 'row')} with nothing in {table.names[self.long[0]]!r}")

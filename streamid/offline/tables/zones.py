@@ -12,8 +12,8 @@ from streamid.offline.tables.table import Table, counted
 NO_ZONE = "stamps without an offset were read as UTC. If they are local time, set `timezone` in the config"
 
 
-def instants(table: Table, column: int, stamps: Stamps, zone: str | None, series: pl.Series | None) -> Times:
-    """The rows run oldest first. `series` tells apart the tags or samples that may share a stamp."""
+def instants(table: Table, column: int, stamps: Stamps, zone: str | None, keys: list[int]) -> Times:
+    """The rows run oldest first. The columns in `keys` tell apart the series that may share a stamp."""
     rows = np.flatnonzero(stamps.local & (stamps.time != NEVER))
     if zone is None or not len(rows):
         if len(rows) and NO_ZONE not in table.notes:
@@ -36,7 +36,7 @@ def instants(table: Table, column: int, stamps: Stamps, zone: str | None, series
     nights = second[repeated] // DAY if len(repeated) else repeated
     for night in np.unique(nights):
         within = repeated[nights == night]
-        later = _second_pass(rows[within], stamps.time, series)
+        later = _second_pass(rows[within], stamps.time, [table.text(key, rows[within]) for key in keys])
         times[rows[within[later]]] = second[within[later]]
         if not later.any():
             table.note(
@@ -46,12 +46,12 @@ def instants(table: Table, column: int, stamps: Stamps, zone: str | None, series
     return times
 
 
-def _second_pass(rows: NDArray[np.int64], wall: Times, series: pl.Series | None) -> NDArray[np.bool_]:
+def _second_pass(rows: NDArray[np.int64], wall: Times, keys: list[pl.Series]) -> NDArray[np.bool_]:
     """The second pass starts where the clock steps back, or else where a series repeats a stamp."""
     back = np.diff(wall[rows], prepend=NEVER) < 0
     if back.sum() == 1 and rows[-1] - rows[0] == len(rows) - 1:
         return np.cumsum(back) > 0
-    frame = pl.DataFrame({"wall": wall[rows], "series": 0 if series is None else series.gather(rows)})
+    frame = pl.DataFrame({"wall": wall[rows], "series": 0}).with_columns(keys)
     stepped_back = (pl.col("wall").diff() < 0).fill_null(False).cum_sum() > 0
     later = pl.when(stepped_back.any()).then(stepped_back).otherwise(~pl.col("wall").is_first_distinct())
-    return frame.select(later.over("series")).to_series().to_numpy()
+    return frame.select(later.over(frame.columns[1:])).to_series().to_numpy()
