@@ -46,7 +46,7 @@ Gateway = Callable[[int, dict[str, float]], list[tuple[str, bytes]]]
 Consumer = tuple[int, Callable[[], float]]  # its process, and how many readings it has taken
 
 
-def _packet(kind: int, body: bytes) -> bytes:
+def packet(kind: int, body: bytes) -> bytes:
     size, header = len(body), bytes([kind])
     while size > 127:
         header, size = header + bytes([size & 127 | 128]), size >> 7
@@ -55,7 +55,7 @@ def _packet(kind: int, body: bytes) -> bytes:
 
 def _scan(gateway: Gateway) -> list[bytes]:
     messages = gateway(time.time_ns() // 1000, {tag: round(random.gauss(900, 30), 3) for tag in TAGS})
-    return [_packet(0x30, len(topic).to_bytes(2) + topic.encode() + payload) for topic, payload in messages]
+    return [packet(0x30, len(topic).to_bytes(2) + topic.encode() + payload) for topic, payload in messages]
 
 
 def _own_stamps(now: int, values: dict[str, float]) -> list[tuple[str, bytes]]:
@@ -80,7 +80,7 @@ def _steady(wire: socket.socket, gateway: Gateway) -> int:
     return sent
 
 
-def _cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -88,10 +88,10 @@ def _cpu_seconds(pid: int) -> float:
 def _cost(consumer: Consumer, send: Callable[[], int]) -> float:
     """CPU-seconds per reading. Every reading must arrive."""
     pid, taken = consumer
-    before, started = taken(), _cpu_seconds(pid)
+    before, started = taken(), cpu_seconds(pid)
     sent = send()
     until(lambda: time.sleep(0.3) or taken() - before >= sent, what=lambda: f"{taken() - before} of {sent} arrived")
-    return (_cpu_seconds(pid) - started) / sent
+    return (cpu_seconds(pid) - started) / sent
 
 
 @contextmanager
@@ -133,7 +133,7 @@ def run() -> list[tuple[str, str, float, str]]:
         socket.create_connection(("127.0.0.1", broker.port)) as wire,
     ):
         wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        wire.sendall(_packet(0x10, b"\0\4MQTT\4\2\0\0\0\4feed"))
+        wire.sendall(packet(0x10, b"\0\4MQTT\4\2\0\0\0\4feed"))
         senders = gateways()
         source, lone = senders.pop("json")
         with _subscriber(broker.port) as peer:

@@ -72,7 +72,7 @@ class SoftSensor:
         """Takes the readings, and issues every tick before `end`."""
         every = self.spec.every
         # The ticks missed while the daemon was down get their rows of history, but no forecast.
-        first_wanted, self._was_down = end - every if self._was_down else NEVER, False
+        first_wanted, self._was_down = end if self._was_down else NEVER, False
         if readings.labels:
             used = readings.value[self.sensors.uses(readings.tag)].tolist()
             self.features.remember_labels(

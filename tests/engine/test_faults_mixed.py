@@ -86,5 +86,4 @@ def test_no_lab_is_lost_and_no_wrong_number_is_good(seed, tmp_path):
     good = (quality == "good") & ~unnoticed[ticks]
     assert good.sum() > 150 and "stopped" not in {spell[tick] for tick in ticks[good]}
     outside = abs(series.value - plant.y[ticks])[good] / series.width[good]
-    print([(t,str(spell[t]),round(o,1)) for t,o in zip(ticks[good].tolist(),outside.tolist()) if o>1])
     assert np.quantile(outside, 0.95) < 0.6 and outside.max() < 2

@@ -203,6 +203,7 @@ def test_train_lets_the_daemon_start_out_trained(rig):
     labs.write_text(labs.read_text().replace(str(plant.labs[20].value), str(plant.labs[20].value + 9)))
     assert cli("train", config, "--sensors", sensors, "--labs", labs).returncode == 0
     assert [row["status"] for row in ledger(config)].count("corrected") == 1
-    rig.daemon(config).start()
-    forecast = until(lambda: rig.peer.messages("streamid/mill/forecast/blaine"))[-1]
+    rig.daemon(rig.config(mill.CONFIG.replace('"1m"', '"1s"'))).start()
+    rig.peer.publish("streamid/tags", {tag: values[-1] for tag, values in plant.sensors.items()})
+    forecast = until(lambda: [f for f in rig.peer.messages("streamid/mill/forecast/blaine") if f["value"]])[-1]
     assert forecast["value"] == pytest.approx(plant.truth["blaine"][-1], abs=120)

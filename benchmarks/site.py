@@ -1,0 +1,97 @@
+"""A whole site in one daemon, through Mosquitto, on Linux.
+
+200 models, each with 20 inputs of its own, one output and 500 labs; readings and forecasts every second. During the
+run a lab arrives every second, and some of them set off a retune. One model is trained, and copied to the others.
+"""
+
+import json
+import os
+import socket
+import sys
+import tempfile
+import time
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from benchmarks.intake import cpu_seconds, packet
+from benchmarks.plants import history, model_table
+from streamid.config import build_config
+from streamid.engine.times import SECOND, parse_time
+from streamid.offline.backtest import run_backtest
+from streamid.store.store import Store
+from tests.rig import Broker, Rig
+
+MODELS, INPUTS, LABS, SECONDS = int(os.environ.get("MODELS", 200)), 20, 500, 60
+
+
+def tags_of(model: int) -> list[str]:
+    return [f"unit{model}.tag{number}" for number in range(INPUTS)]
+
+
+def prepare(state_dir: Path) -> tuple[str, np.ndarray]:
+    """Returns the config, and rows of readings to go on with."""
+    rows = 10 * LABS + 10
+    plant = history("m0", INPUTS, rows + SECONDS + 30, SECOND, (int(time.time()) - 2 * rows) * SECOND, 10, 3)
+    past = replace(plant, readings=plant.readings[: rows * INPUTS], labs=plant.labs[:LABS])
+    tables = [model_table(f"m{model}", tags_of(model), "1s", "1m") for model in range(MODELS)]
+    with Store.scratch() as trained, Store.writing(state_dir) as store:
+        run_backtest(build_config(tomllib.loads(tables[0])), past, store=trained)
+        for model in range(MODELS):
+            for result in trained.results("m0"):
+                versions = [msgspec.structs.replace(lab, model=f"m{model}") for lab in result.versions]
+                store.save_result(f"m{model}", msgspec.structs.replace(result, versions=versions))
+                store.save_window(f"m{model}", result, replace(trained.window("m0", result), tags=tags_of(model)))
+            store.save_state(f"m{model}", "tunings", trained.state("m0", "tunings", dict))
+            store.commit()
+    return "".join(tables), plant.readings.value[rows * INPUTS :].reshape(-1, INPUTS)
+
+
+def measure() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "broker") as broker, Rig(Path(name), broker) as rig:
+        config, rows = prepare(Path(name) / "state")
+        started = time.monotonic()
+        daemon = rig.daemon(rig.config(config)).start()
+        ready, pid = time.monotonic() - started, daemon.process.pid
+        heard: list[tuple[float, bytes]] = []
+        rig.peer.client.message_callback_add(
+            "streamid/+/forecast/y", lambda _, __, m: heard.append((time.time(), m.payload))
+        )
+        with socket.create_connection(("127.0.0.1", broker.port)) as wire:
+            wire.sendall(packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
+            for second in range(-20, SECONDS):
+                time.sleep(1.5 - time.time() % 1 if time.time() % 1 > 0.5 else 0.5 - time.time() % 1)
+                if second == 0:
+                    heard.clear()
+                    cpu, begun = cpu_seconds(pid), time.monotonic()
+                values = rows[second + 20].tolist()
+                for model in range(MODELS):
+                    topics = (f"streamid/tags/{tag}".encode() for tag in tags_of(model))
+                    bodies = (len(t).to_bytes(2) + t + b"%a" % v for t, v in zip(topics, values, strict=True))
+                    wire.sendall(b"".join(packet(0x30, body) for body in bodies))
+                if second >= 0:  # the first model gets most of them, and so reaches its next tuning
+                    for model in {0, second % MODELS}:
+                        lab = {"sampled_at": time.time() - 2, "values": {"y": 2 * (rows[second + 12, 0] - 100)}}
+                        rig.peer.publish(f"streamid/m{model}/lab", lab)
+        cores = (cpu_seconds(pid) - cpu) / (time.monotonic() - begun)
+        peak = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM"))
+        late = [1000 * (at - parse_time(json.loads(payload)["time"], None) / SECOND) for at, payload in heard]
+        return {
+            "cores": cores,
+            "GB at the peak": int(peak.split()[1]) / 1e6,
+            "ms from tick to subscriber, median": float(np.median(late)),
+            "ms, 99th percentile": float(np.quantile(late, 0.99)),
+            "s until ready": ready,
+            "forecasts": len(late),
+        }
+
+
+def main() -> None:
+    print(f"A site of {MODELS} models: " + "; ".join(f"{value:.3g} {name}" for name, value in measure().items()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
