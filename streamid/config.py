@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, ValidationError, ValidationInfo, model_validator
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from streamid.engine.section import Duration, Section, TopicLevel
 from streamid.engine.spec import PlantSpec
@@ -179,15 +178,16 @@ def build_config(table: dict[str, Any], folder: Path = Path(), origin: str = "co
         raise InputError(f"{origin}: {_explain(first)}") from None
 
 
-class _Environment(BaseSettings, Config):  # type: ignore[misc]
-    pass
-
-
 def _environment() -> dict[str, Any]:
     if not any(key.upper().startswith("STREAMID_") for key in os.environ):
         return {}
+    from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError  # slow to import
+
+    class Environment(BaseSettings, Config):  # type: ignore[misc]
+        pass
+
     try:
-        return EnvSettingsSource(_Environment, env_prefix="STREAMID_", env_nested_delimiter="__")()
+        return EnvSettingsSource(Environment, env_prefix="STREAMID_", env_nested_delimiter="__")()
     except SettingsError as error:
         raise InputError(f"environment: {error}") from None
 
