@@ -1,6 +1,5 @@
 """Time stamps. Inside streamid they are whole microseconds since the epoch."""
 
-import reprlib
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from streamid.errors import InputError
@@ -44,7 +43,8 @@ def parse_time(stamp: object, zone: tzinfo | None, near: int | None = None) -> i
     if type(stamp) is int or isinstance(stamp, float):
         return from_epoch(stamp)
     if not isinstance(stamp, str) or len(stamp) > 100:
-        raise InputError(f"{reprlib.repr(stamp):.40} is not a time")
+        shown = "a long text, a list or a table" if isinstance(stamp, str | list | dict) else repr(stamp)[:40]
+        raise InputError(f"{shown} is not a time")
     text = stamp.strip()
     try:
         if "-" not in text and text.replace(".", "", 1).isdecimal():

@@ -10,6 +10,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 LARGEST_PAYLOAD = 4 * 2**20
 LARGEST_LAB = 64 * 2**10
 DEEPEST_NESTING = 32
+LONGEST_NAME = 1_000
 MOST_TAGS = 100_000  # values in one message
 
 
@@ -23,6 +24,10 @@ class Malformed(InputError):
 
 def too_deep() -> Malformed:
     return Malformed("too_deep", f"a payload is limited to {DEEPEST_NESTING} levels of nesting")
+
+
+def name_too_long() -> Malformed:
+    return Malformed("too_large", f"a name is limited to {LONGEST_NAME:,} characters")
 
 
 def too_many_tags() -> Malformed:

@@ -15,6 +15,7 @@ _SERIES_PART = re.compile(r"(?:[^\\,]|\\.)++")
 _TAG = re.compile(rf"({_KEY})=(.*)")
 _ESCAPE_IN_NAME = re.compile(r"\\([ ,=])")
 _ESCAPE_IN_TEXT = re.compile(r'\\(["\\])')
+_TAGS_PER_VALUE = 10  # a point's tags count towards the limit on values, but for less
 _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 
 
@@ -28,7 +29,7 @@ class InfluxReader:
         for number, line in _lines(payload):
             parts = _LINE.fullmatch(line)
             fields = _FIELD.findall(parts[2]) if parts else []
-            values += len(fields) or 1
+            values += len(fields) + parts[1].count(",") // _TAGS_PER_VALUE if parts else 1
             if values > MOST_TAGS:
                 raise too_many_tags()
             if parts is None:

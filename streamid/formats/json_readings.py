@@ -2,11 +2,20 @@
 
 from typing import Any
 
-from streamid.formats.errors import DEEPEST_NESTING, MOST_TAGS, Malformed, too_deep, too_many_tags
+from streamid.formats.errors import (
+    DEEPEST_NESTING,
+    LONGEST_NAME,
+    MOST_TAGS,
+    Malformed,
+    name_too_long,
+    too_deep,
+    too_many_tags,
+)
 from streamid.formats.json_text import parse_json
 from streamid.formats.layouts import ABSENT, PLAIN_JSON, Layout, layout_of, recognise
 from streamid.formats.quality import is_good, is_good_status, says_bad
 from streamid.formats.sink import LONE_FIELD, Lookup, Sink, Topic
+from streamid.formats.topics import PLACEHOLDER
 
 Record = dict[str, Any]
 
@@ -17,6 +26,7 @@ class JsonReader:
         self.sink, self._rows_only = sink, rows_only
         self._chosen = layout_of(sink.source)
         self._good, self._templated = sink.source.good, sink.source.tag is not None
+        self._placeholders = PLACEHOLDER.findall(sink.source.tag or "")
         self._quality_is_set = sink.source.quality_at is not None
         self.layout: Layout = self._chosen or PLAIN_JSON  # of the message in hand
         self._values = 0
@@ -125,6 +135,8 @@ class JsonReader:
         """Nested names are joined with dots."""
         if depth > DEEPEST_NESTING:
             raise too_deep()
+        if len(path) > LONGEST_NAME:
+            raise name_too_long()
         self._count(len(fields))
         layout, put = self.layout, self.sink.put
         for key, raw in fields.items():
@@ -168,10 +180,9 @@ class JsonReader:
             plain = layout.format == "json" and "tag" in topic.names
             return self.sink.lookup({}, f"{topic.names['tag']}.") if plain else self.sink.position
         labels = layout.labels.pick(record)
-        context = envelope | record | (labels if type(labels) is dict else {}) | topic.names
-        if layout.format == "telegraf":
-            context["measurement"] = record.get("name")
-        return self.sink.lookup(context)
+        own = {"measurement": record.get("name")} if layout.format == "telegraf" else {}
+        places = (envelope, record, labels if type(labels) is dict else {}, own, topic.names)
+        return self.sink.lookup({key: place[key] for place in places for key in self._placeholders if key in place})
 
     def _count(self, values: int) -> None:
         self._values += values

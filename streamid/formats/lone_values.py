@@ -2,12 +2,14 @@
 
 from array import array
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from streamid.engine.records import PLAIN, ReadingBuffer
+from streamid.engine.times import micros
 from streamid.formats.sink import Sink
 
 _Stamp = Annotated[int, Meta(gt=0)] | Annotated[float, Meta(gt=0)] | Annotated[str, Meta(min_length=1)] | UnsetType
@@ -54,6 +56,7 @@ class LoneValues:
         self, topics: list[bytes], payloads: list[bytes], arrival: int, otherwise: Callable[[bytes, bytes], None]
     ) -> None:
         known, unused, cells = self._known.get, self._unused, self._buffer.cells
+        read_iso = datetime.fromisoformat
         last_stamp = last_sink = time = None
         for topic, payload in zip(topics, payloads, strict=True):
             route = known(topic)
@@ -74,7 +77,13 @@ class LoneValues:
             stamp = lone.time or lone.timestamp or lone.timestamp_ms or lone.ts
             if stamp != last_stamp or sink is not last_sink:
                 last_stamp, last_sink = stamp, sink
-                time = arrival if stamp is UNSET else sink.time_of(stamp, arrival)
+                if type(stamp) is str and stamp[-1] == "Z" and stamp[0] == "2" and not sink.ignores_stamps:
+                    try:  # the commonest stamp, without the calls that all others need
+                        time = micros(read_iso(stamp))
+                    except (TypeError, ValueError):
+                        time = None
+                else:
+                    time = arrival if stamp is UNSET else sink.time_of(stamp, arrival)
             if time is None:
                 otherwise(topic, payload)
             else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamid.engine.records import PLAIN, UNKNOWN_AGE, ReadingBuffer
 from streamid.engine.times import MINUTE, NEVER, parse_time
 from streamid.errors import InputError
-from streamid.formats.errors import Malformed
+from streamid.formats.errors import LONGEST_NAME, Malformed, name_too_long
 from streamid.formats.spec import Source
 from streamid.formats.topics import PLACEHOLDER
 
@@ -29,8 +29,8 @@ class Sink:
         self._rename = dict(source.rename)
         self.position: Lookup = self._renamed if self._rename else buffer.position.get
         self._template = PLACEHOLDER.split(source.tag) if source.tag else None  # text and names in turn
-        self._ignore_stamps = source.ignore_stamps
-        self._time = NEVER
+        self.ignores_stamps = source.ignore_stamps
+        self._time = self._last_local = NEVER
         self._sole_origin: dict[int, object] = {}
         self._switches: dict[int, tuple[object, int, int]] = {}  # origin, when it took over, contested until
         self.begin(False, 0)
@@ -45,17 +45,21 @@ class Sink:
     def lookup(self, context: Mapping[str, object], prefix: str = "") -> Lookup:
         """Names fields by the source's `tag`, filled from `context`; without one, by `prefix` and the field."""
         position = self.position
+        if len(prefix) > LONGEST_NAME:
+            raise name_too_long()
         if self._template is None:
             return (lambda field: position(prefix + field)) if prefix else position
         pieces = [""]
         for index, part in enumerate(self._template):
             if index % 2 and part == "field":
                 pieces.append("")
-            elif index % 2 and part not in context:
+            elif index % 2 and not isinstance(context.get(part), str | int | float):
                 self.problem = Malformed("shape", f"`tag` names {{{part}}}, which this message does not have")
                 return lambda field: None
             else:
                 pieces[-1] += str(context[part]) if index % 2 else part
+        if sum(map(len, pieces)) > LONGEST_NAME:
+            raise name_too_long()
         if len(pieces) == 1:
             return lambda field: position(pieces[0]) if field == LONE_FIELD else None
         return lambda field: position(field.join(pieces))
@@ -64,7 +68,7 @@ class Sink:
         """`stamp` and `raw` are as the payload has them: None is no stamp, and a bad value."""
         if self._sole_origin.get(position) != origin and self._is_contested(position, origin):
             raw = None
-        if stamp is None or self._ignore_stamps or (raw is None and not stamp):
+        if stamp is None or self.ignores_stamps or (raw is None and not stamp):
             self.write(position, self.arrival, raw, UNKNOWN_AGE if self.retained else PLAIN)
         elif stamp == self._stamp or self.time_of(stamp, self.arrival, raw is not None) is not None:
             self.write(position, self._time, raw, PLAIN)
@@ -73,17 +77,17 @@ class Sink:
 
     def time_of(self, stamp: object, arrival: int, complain: bool = True) -> int | None:
         """None for a stamp that cannot be read."""
-        if self._ignore_stamps:
+        if self.ignores_stamps:
             return arrival
         try:
-            time = parse_time(stamp, self._zone, arrival)
-            if self._zone is not None and abs(time - arrival) > _LIVE and self._time != NEVER:
-                # Arrival cannot place old data in the hour that a clock change repeats, but order can.
-                time = parse_time(stamp, self._zone, self._time + 25 * MINUTE)
-        except InputError as error:
-            if complain:
-                self.problem = Malformed("time", str(error))
-            return None
+            time = parse_time(stamp, None)
+        except InputError:
+            try:
+                time = self._local_time(stamp, arrival)
+            except InputError as error:
+                if complain:
+                    self.problem = Malformed("time", str(error))
+                return None
         self._stamp, self._time = stamp, time
         return time
 
@@ -99,11 +103,21 @@ class Sink:
             self.buffer.put(position, time, raw, kind)
 
     def report_clash(self, position: int, one: object, other: object, template: str) -> None:
+        if self.problem is not None:
+            return
         tag = self.buffer.tags[position]
         cause = (
             f"{tag!r} comes from both {one!s:.200} and {other!s:.200}. Narrow the source's `topic`, or set {template}"
         )
         self.problem = Malformed("ambiguous", cause)
+
+    def _local_time(self, stamp: object, arrival: int) -> int:
+        """In the hour that a clock change repeats, arrival places a live reading, and order an old one."""
+        time = parse_time(stamp, self._zone, arrival)
+        if abs(time - arrival) > _LIVE and self._last_local != NEVER:
+            time = parse_time(stamp, self._zone, self._last_local + 25 * MINUTE)
+        self._last_local = time
+        return time
 
     def _renamed(self, name: str) -> int | None:
         return self.buffer.position.get(self._rename.get(name, name))

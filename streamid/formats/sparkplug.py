@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE
 from streamid.engine.times import MINUTE, NEVER, SECOND, from_epoch
 from streamid.errors import InputError
-from streamid.formats.errors import DEEPEST_NESTING, MOST_TAGS, Malformed, too_deep, too_many_tags
+from streamid.formats.errors import DEEPEST_NESTING, LONGEST_NAME, MOST_TAGS, Malformed, too_deep, too_many_tags
 from streamid.formats.message import Message
 from streamid.formats.quality import is_good
 from streamid.formats.sink import Lookup, Sink, Topic
@@ -187,7 +187,7 @@ class SparkplugReader:
         sink, stamp, time = self.sink, 0, sent
         for metric in metrics:
             name = metric.name or (device.aliases.get(metric.alias) if metric.HasField("alias") else None)
-            if type(name) is not str:
+            if type(name) is not str or len(name) > LONGEST_NAME:
                 node.lacks_birth |= name is None
                 continue
             name, holder = path + name, metric.WhichOneof("value")

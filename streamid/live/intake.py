@@ -3,6 +3,7 @@
 paho makes three system calls and a dozen objects per message, which is most of what a subscriber spends.
 """
 
+import socket
 import ssl
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ OnBatch = Callable[[list[bytes], list[bytes]], None]  # topics and their payload
 
 READ_SIZE = 256 * 1024
 PAUSE = 0.005  # between the reads of a steady stream, so that each brings many messages
-_WORTH_A_READ = 32 * 1024
+_WORTH_A_READ = 64 * 1024
 _LIVE_PUBLISH = 0x30  # at QoS 0, and not retained
 # Of a longer packet only this much is kept, which is enough for the decoder to refuse it.
 _LONGEST_KEPT = LARGEST_PAYLOAD + 2**20
@@ -28,15 +29,16 @@ class IntakeClient(Client):
     on_batch: OnBatch | None = None
 
     def _create_socket(self) -> Any:
-        socket = super()._create_socket()
-        return socket if self.on_batch is None else CuttingSocket(socket, self.on_batch, self.protocol == MQTTv5)
+        stream = super()._create_socket()
+        return stream if self.on_batch is None else CuttingSocket(stream, self.on_batch, self.protocol == MQTTv5)
 
 
 class CuttingSocket:
     """A socket from whose stream the live QoS 0 PUBLISH packets have been taken out."""
 
-    def __init__(self, socket: Any, on_batch: OnBatch, has_properties: bool, pause: float = PAUSE) -> None:
-        self._socket, self._on_batch, self._has_properties, self._pause = socket, on_batch, has_properties, pause
+    def __init__(self, stream: Any, on_batch: OnBatch, has_properties: bool, pause: float = PAUSE) -> None:
+        self._socket, self._on_batch, self._has_properties, self._pause = stream, on_batch, has_properties, pause
+        self._gives_all_at_once = type(stream) is socket.socket  # TLS and websockets give a record at a time
         self._data, self._start = b"", 0
         self._chunks: list[bytes] = []  # read after `_data`, and joined to it once the packet is whole
         self._lacking = 1  # bytes to read before there is more to cut
@@ -76,7 +78,7 @@ class CuttingSocket:
         if (wait := self._next_read - time.monotonic()) > 0:
             time.sleep(wait)
         total = 0
-        while total < READ_SIZE:  # TLS and websockets give one record at a time
+        while total < (1 if self._gives_all_at_once else READ_SIZE):
             try:
                 chunk = self._socket.recv(READ_SIZE)
             except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError, ConnectionError):

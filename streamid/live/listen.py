@@ -107,7 +107,7 @@ class InputWatch:
         heard = self.heard.get(tag)
         if heard is None:
             nearest = _nearest(tag, [name for name in self._others.tags if name not in self._buffer.position])
-            return tag, "-", "-", "-", "nothing arrived" + (f". Did you mean {nearest!r}?" if nearest else "")
+            return tag, "-", "-", "-", "no reading" + (f". Did you mean {nearest!r}?" if nearest else "")
         skew = median(heard.skews) if heard.skews else None
         note = "" if heard.count else "only a retained value" + ", of unknown age" * heard.unknown_age
         if skew is not None and abs(skew) > WORRYING_SKEW:

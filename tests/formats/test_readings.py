@@ -82,6 +82,7 @@ def test_empty_payload_is_no_reading(payload):
         ("streamid/tags/a", b'{"value": 1, "time": "noon"}', "time"),
         ("streamid/tags/a", b'{"value": 1, "time": -5}', "time"),
         ("streamid/tags/a", b"1" * (LARGEST_PAYLOAD + 1), "too_large"),
+        ("streamid/tags", b'{"' + b"x" * 2000 + b'": {"y": 1}}', "too_large"),
         ("streamid/tags", b"[" * 100_000, "too_deep"),
         ("streamid/tags", b'{"x":' * 40 + b"1" + b"}" * 40, "too_deep"),
         ("streamid/tags", b'{"x":[' + b"1," * MOST_TAGS + b"1]}", "too_many_tags"),
@@ -91,6 +92,12 @@ def test_empty_payload_is_no_reading(payload):
 def test_malformed_message_then_a_good_one(topic, payload, kind):
     plant = Plant(["a"]).send(topic, payload).send("streamid/tags/a", "2")
     assert (plant.kinds, plant.values()) == ([kind], [("a", 2)])
+
+
+def test_a_huge_envelope_is_not_read_again_for_each_record():
+    envelope = {"timestamp": {str(key): 1 for key in range(20_000)}, **{str(key): 1 for key in range(20_000)}}
+    plant = Plant(["a"], {"topic": "plant", "tag": "{field}"})
+    assert plant.send("plant", json.dumps(envelope | {"values": [{"id": "a", "v": 1}] * 20_000})).kinds == ["time"]
 
 
 def test_good_rows_are_kept_beside_a_bad_one():

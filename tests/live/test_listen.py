@@ -65,7 +65,7 @@ def test_check_shows_each_input_and_publishes_nothing(rig):
     assert "-60" in lines["kw"] and "behind" in lines["kw"]
     assert "Did you mean 'FeedRate'?" in lines["feed_rate"]
     assert "unknown age" in lines["setpoint"]
-    assert lines["zzz"].endswith("nothing arrived")
+    assert lines["zzz"].endswith("no reading")
     assert "malformed, such as plant/mill/x" in done.stdout and "births were not heard" in done.stdout
     assert all(topic.startswith(("plant/mill/", "spBv1.0/plant/DDATA")) for topic, _ in everything.heard)
 
