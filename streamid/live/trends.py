@@ -65,9 +65,10 @@ class Trends:
             del self._summaries[next(iter(self._summaries))]
         points = joined(reversed(parts))
         first, last = np.searchsorted(points["time"], [start, end + 1])
-        # One point beyond each end, so that the line reaches the edge. A power of two, so that spans stay put.
-        width = 1 << max(0, ((end - start) // SPANS).bit_length() - 1)
-        return thinned(points[max(0, first - 1) : last + 1], width), len(parts) == len(chunks)
+        if 0 < first < len(points) and points["time"][first] > start:
+            first -= 1  # one point beyond each end, so that the line reaches the edge
+        width = 1 << max(0, ((end - start) // SPANS).bit_length() - 1)  # a power of two, so that spans stay put
+        return thinned(points[first : last + 1], width), len(parts) == len(chunks)
 
 
 def _chunk(store: Store, recent: Recent, start: int, length: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from streamid.views.verdict import Verdict, judge, learning_curve
 
 SPANS_IN_ALL = 40_000  # shared by the outputs' trends; a span keeps a few points
 FEWEST_SPANS, MOST_SPANS = 300, 8000
-MOST_REASONS = 8
+MOST_REASONS = 100
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from streamid.engine.records import Lab, Status
 from streamid.engine.soft_sensor import SoftSensor
 from streamid.engine.times import as_datetime
 from streamid.engine.track import Entry, Standing
-from streamid.formats.model_card import GAINS_NOTE, NOTHING_EXPLAINED
 from streamid.models.contract import Identification, InputEffect
 from streamid.views.trend import Trend, datetimes, extremes
 
@@ -49,9 +48,8 @@ class Comparison(msgspec.Struct):
 
 
 class Gains(msgspec.Struct):
-    note: str
     explained: float
-    inputs: list[InputEffect]  # the most important first
+    inputs: list[InputEffect]  # the most important first; none if they explain nothing
     units: dict[str, str]
 
 
@@ -115,9 +113,9 @@ def gains(model: SoftSensor, found: Identification | None) -> Gains | None:
     if found is None:
         return None
     if found.inputs_explain_nothing:
-        return Gains(NOTHING_EXPLAINED, found.explained, [], {})
+        return Gains(found.explained, [], {})
     units = {name: model.spec.of_input(name).unit for name in model.spec.inputs}
-    return Gains(GAINS_NOTE, found.explained, sorted(found.effects, key=lambda effect: -effect.importance), units)
+    return Gains(found.explained, sorted(found.effects, key=lambda effect: -effect.importance), units)
 
 
 def as_json(data: object) -> bytes:

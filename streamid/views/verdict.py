@@ -12,8 +12,9 @@ from streamid.engine.track import Score, Standing
 from streamid.models.contract import Floats
 from streamid.views.detail import scored_rows
 
-CLEAR_GAIN = 0.2  # of the rival's error
+CLEAR_GAIN = 0.2  # of the last lab's error
 SLIGHT_GAIN = 0.05
+SLIGHT_LEAD = 0.1  # over the baseline or the running average, which a plain mean can beat by almost this much
 LEAST_COVERAGE = 0.8
 LEAST_AVAILABLE = 0.5  # the share of ticks with a forecast
 _RUNS, _DRAWS = 50, 1000
@@ -51,17 +52,18 @@ def judge(standing: Standing, inputs_explain_nothing: bool, available: float) ->
     skill, lowest, highest = _gain(ours, last_lab)
     findings = [f"Its error is {_against(skill)} that of holding the last lab result, over {score.labs:,} results."]
     if skill >= SLIGHT_GAIN:
-        findings.append(f"Allowing for chance, that is between {lowest:.0%} and {highest:.0%}.".replace("-", "−"))
+        findings.append(f"Allowing for chance, the gain is between {lowest:z.0%} and {highest:z.0%}.".replace("-", "−"))
     beyond, surely_beyond, _ = _gain(ours, simple)
-    if standing.has_baseline or beyond < min(skill, CLEAR_GAIN):
-        findings.append(f"It is {_against(beyond)} that of {rival}.")
-    if inputs_explain_nothing and not standing.has_baseline:
+    if standing.has_baseline or beyond < min(skill, CLEAR_GAIN) or surely_beyond <= 0 < lowest:
+        findings.append(f"The error is {_against(beyond)} that of {rival}.")
+    follows_labs = inputs_explain_nothing and not standing.has_baseline
+    if follows_labs:
         findings.append("The sensors explain next to nothing, so the forecast mostly follows the labs.")
     doubts = _doubts(score, available)
-    if min(skill, beyond) < SLIGHT_GAIN:
+    if skill < SLIGHT_GAIN or beyond < (CLEAR_GAIN if follows_labs else SLIGHT_LEAD):
         return Verdict("no", findings + doubts)
-    is_clear = min(skill, beyond) >= CLEAR_GAIN and min(lowest, surely_beyond) > 0
-    return Verdict("yes" if is_clear and not doubts else "perhaps", findings + doubts)
+    is_clear = skill >= CLEAR_GAIN and min(lowest, surely_beyond) > 0
+    return Verdict("yes" if is_clear and not doubts and not follows_labs else "perhaps", findings + doubts)
 
 
 def learning_curve(standing: Standing) -> LearningCurve:

@@ -3,11 +3,12 @@
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const axis = (settings) => ({ gridcolor: colour("grid"), linecolor: colour("rule"), zeroline: false, automargin: true, exponentformat: "e", minexponent: 6, ...settings });
-const axisTitle = (text, unit) => ({ text: plotText([text, unit].filter(Boolean).join(", ")), standoff: 8 });
+const axisTitle = (text, unit) => ({ text: plotText([text, unit].filter(Boolean).join(", ")), standoff: 8, font: { size: 12 } });
 
-function draw(element, traces, layout, whenEmpty) {
-  const notice = { text: whenEmpty, showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5, font: { size: 14 } };
-  const blank = { annotations: [notice], xaxis: { ...layout.xaxis, visible: false }, yaxis: { visible: false } };
+/** With nothing to plot, a `notice` stands in its place. */
+function draw(element, traces, layout, notice) {
+  if (notice) return element.setAttribute("data-notice", notice);
+  element.removeAttribute("data-notice");
   const common = {
     margin: { l: 44, r: 8, t: 8, b: 36 },
     font: { family: getComputedStyle(element).fontFamily, size: 12, color: colour("soft") },
@@ -17,7 +18,7 @@ function draw(element, traces, layout, whenEmpty) {
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must be able to scroll past
   };
   const config = { displayModeBar: false, responsive: true, showTips: false, typesetMath: false, doubleClick: "reset" };
-  return Plotly.react(element, traces, { ...common, ...layout, ...(whenEmpty ? blank : {}) }, config);
+  Plotly.react(element, traces, { ...common, ...layout, width: element.clientWidth }, config);
 }
 
 /** The stretches [first, last) of consecutive positions that pass the test. */
@@ -44,7 +45,8 @@ function forecastTraces(trend, time, unit) {
   const ribbon = (name) => {
     const x = runs(time.length, (i) => quality[i] === name).flatMap(([first, last]) => [time[first], time[last] ?? time[last - 1], null]);
     const line = { color: colour(`${name}-mark`), width: 6 };
-    return { name, x, y: x.map((at) => at && 0), yaxis: "y2", mode: "lines", line, hoverinfo: "skip" };
+    const marker = { symbol: "line-ns", size: 4, line: { ...line, width: 1 } }; // so that a brief one is seen too
+    return { name, x, y: x.map((at) => at && 0), yaxis: "y2", mode: x.length < 900 ? "lines+markers" : "lines", line, marker, hoverinfo: "skip" };
   };
   const line = { color: colour("forecast"), width: time.length > 4000 ? 0.8 : 1.6 };
   return [
@@ -87,15 +89,15 @@ function padded([low, high]) {
   return [low - margin, high + margin];
 }
 
-/** The trusted numbers in full. A wild result or a wide band may stretch the axis only so far. */
+/** The trusted numbers in full. A wild result, a wide band or a far limit does not stretch the axis. */
 function valueRange({ trend, labs }, spec) {
   const trusted = labs.filter((lab) => ["learned", "corrected"].includes(lab.status)).map((lab) => lab.value);
   const [low, high] = extent(trend.value, trusted);
-  const [lowest, highest] = extent([low, high].filter(Number.isFinite), trend.lower, trend.upper, labs.map((lab) => lab.value));
+  const results = labs.map((lab) => lab.value);
   const reach = (high - low) / 2;
-  if (!(reach > 0)) return padded([lowest, highest]);
-  const near = (spec ?? []).filter((limit) => limit !== null && low - reach <= limit && limit <= high + reach);
-  return padded(extent([Math.max(lowest, low - reach), Math.min(highest, high + reach)], near));
+  if (!(reach > 0)) return padded(extent(trend.value, trend.lower, trend.upper, results));
+  const near = [...results, ...(spec ?? []), ...trend.lower, ...trend.upper].filter((value) => low - reach <= value && value <= high + reach);
+  return padded(extent([low, high], near));
 }
 
 /** `zoom` may hold ranges `x` and `y` that the reader has chosen. */
@@ -104,8 +106,8 @@ function drawTrend(section, { figures, unit, spec }, zone, zoom = {}) {
   const { trend, labs, last_lab: steps } = figures;
   const isEmpty = !labs.length && trend.value.every((value) => value === null);
   const y = zoom.y ?? (isEmpty ? [0, 1] : valueRange(figures, spec));
-  const crowding = labs.length / element.clientWidth;
-  const dots = labTraces(labs, zone, plotText(unit), crowding > 1 ? 2.5 : crowding > 0.15 ? 4.5 : 8);
+  const crowding = labs.length / (element.clientWidth || 1);
+  const dots = labTraces(labs, zone, plotText(unit), crowding > 1 ? 2.5 : crowding > 0.15 ? 4.5 : crowding > 0.05 ? 6.5 : 8);
   const margin = 0.02 * (y[1] - y[0]);
   for (const trace of zoom.y ? [] : dots) {
     // A result that is off the scale stays in sight at the edge, as an arrow.
@@ -126,16 +128,16 @@ function drawTrend(section, { figures, unit, spec }, zone, zoom = {}) {
   const limits = (spec ?? []).filter((limit) => limit !== null && y[0] < limit && limit < y[1]);
   for (const item of section.querySelectorAll("[data-key]")) {
     const drawn = item.dataset.key === "spec" ? limits : traces.find((trace) => trace.name === item.dataset.key).x;
-    item.hidden = isEmpty || !drawn.length;
+    item.hidden = !drawn.length;
   }
   const dashed = { color: colour("bad"), width: 1, dash: "dash" };
   const layout = {
-    xaxis: axis({ type: "date", range: [...(zoom.x ?? [figures.start, figures.end].map((time) => zone.wall(time)))], anchor: "y2" }),
+    xaxis: axis({ type: "date", tickangle: 0, nticks: Math.max(4, Math.round(element.clientWidth / 100)), range: [...(zoom.x ?? [figures.start, figures.end].map((time) => zone.wall(time)))], anchor: "y2" }),
     yaxis: axis({ range: [...y], domain: [0.03, 1], title: axisTitle("", unit) }),
     yaxis2: { domain: [0, 0.03], range: [-1, 1], visible: false, fixedrange: true },
     shapes: limits.map((at) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: at, y1: at, line: dashed })),
   };
-  return draw(element, isEmpty ? [] : traces, layout, isEmpty && "No forecast and no lab result in this period");
+  draw(element, traces, layout, isEmpty && "No forecast and no lab result in this period");
 }
 
 function drawComparison(section, { figures, unit }, zone, revision = "report") {
@@ -152,7 +154,7 @@ function drawComparison(section, { figures, unit }, zone, revision = "report") {
     shapes: lab.length ? [{ type: "line", x0: range[0], y0: range[0], x1: range[1], y1: range[1], line: { color: colour("soft"), width: 1 } }] : [],
   };
   const traces = [dots(lastLab, colour("last"), 0.6 * opacity), dots(forecast, colour("forecast"), opacity)];
-  return draw(section.querySelector(".comparison"), traces, layout, !lab.length && "No result has been scored yet");
+  draw(section.querySelector(".comparison"), traces, layout, !lab.length && "No result has been scored yet");
 }
 
 function drawLearning(element, { learning, unit }) {
@@ -166,5 +168,5 @@ function drawLearning(element, { learning, unit }) {
     yaxis: axis({ title: axisTitle("Error", unit), rangemode: "tozero" }),
   };
   const traces = [curve("Last lab", learning.last_lab, colour("last")), curve("streamid", learning.streamid, colour("forecast"))];
-  return draw(element, traces, layout, !learning.labs.length && "Too few results have been scored");
+  draw(element, traces, layout, !learning.labs.length && "Too few results have been scored");
 }

@@ -6,6 +6,7 @@ const addressOf = ({ model, output }) => `#${new URLSearchParams({ model, output
 const widthOf = (line) => (line.lower === null ? 0 : line.upper - line.lower);
 const valueOf = (line) => figure(line.value, widthOf(line), 4);
 const intervalOf = (line) => (line.lower === null ? NONE : `${figure(line.lower, widthOf(line))} to ${figure(line.upper, widthOf(line))}`);
+const risk = (share) => (share !== null && share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : percent(share));
 const labelled = (label, ...children) => el("span", "", el("small", "narrow", `${label} `), ...children);
 
 function lineCells(line, now) {
@@ -63,7 +64,7 @@ function facts({ forecast: line, now }) {
       score?.adaptive_rmse && `fully adaptive ${figure(score.adaptive_rmse)}`,
       line.repeatability && `repeatability ${exact(line.repeatability)}`),
     score && fact("", "Inside the interval", percent(score.coverage), `of the last ${score.labs} results`),
-    line.spec && fact("now", "Risk of off-spec", percent(line.off_spec), `specification: ${specification(line.spec)}`),
+    line.spec && fact("now", "Risk of off-spec", risk(line.off_spec), `specification: ${specification(line.spec)}`),
     line.analyser_offset !== null && fact("", "Against its reference", amount(signed(line.analyser_offset))),
   ].filter(Boolean);
 }

@@ -9,32 +9,37 @@ const byId = (id) => document.getElementById(id);
 const trendPlot = document.querySelector(".trend");
 const view = { chosen: null, span: "", zoom: {}, overview: null, zone: null, heardAt: null, round: 0, timer: 0, dragging: false };
 
+/** The answer, or its `failure` in words. */
 async function ask(address) {
-  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
-  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
-  return response.json();
+  try {
+    const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
+    if (response.ok) return await response.json();
+    return { failure: `streamid cannot answer (${(await response.text()).trim().slice(0, 200)}).` };
+  } catch {
+    return { failure: "streamid is unreachable." };
+  }
 }
 
 async function refresh() {
   const round = ++view.round; // an answer to an earlier question is dropped
-  let pause = EVERY;
   clearTimeout(view.timer);
-  try {
-    const overview = await ask("api/overview");
-    if (round !== view.round) return;
-    showPlant(overview);
-    const output = await ask(outputAddress());
-    if (round !== view.round) return;
-    showOutput(output);
-    showAlarm(overview.problems, false);
-    if (!output.complete) pause = SOON;
-  } catch (error) {
-    if (round !== view.round) return;
-    const cause = error.status ? `streamid cannot answer (${error.message.trim().slice(0, 200)}).` : "streamid is unreachable.";
-    const since = view.heardAt ? ` Nothing here is current: it was last heard at ${view.zone.text(view.heardAt, true)}.` : "";
-    showAlarm([`${cause}${since} Trying again…`], true);
-  }
-  view.timer = setTimeout(refresh, pause);
+  const overview = await ask("api/overview");
+  if (round !== view.round) return;
+  if (!overview.failure) choose(overview);
+  const output = overview.failure ? overview : await ask(outputAddress());
+  if (round !== view.round) return;
+  view.timer = setTimeout(refresh, output.complete === false ? SOON : EVERY);
+  if (overview.failure) return showCutOff(overview.failure);
+  showPlant(overview, output);
+  byId("output").hidden = Boolean(output.failure);
+  if (!output.failure) showOutput(output);
+}
+
+function choose({ outputs, timezone }) {
+  if (view.overview?.timezone !== timezone) view.zone = new Zone(timezone);
+  const addresses = outputs.map(addressOf);
+  const chosen = [location.hash, view.chosen, addresses[0]].find((address) => addresses.includes(address));
+  if (chosen !== view.chosen) Object.assign(view, { chosen, zoom: {} });
 }
 
 function outputAddress() {
@@ -51,24 +56,29 @@ function showAlarm(sentences, isCutOff) {
   fill(byId("alarm"), sentences.join(" "));
   byId("alarm").hidden = !sentences.length;
   document.body.classList.toggle("cut-off", isCutOff);
-  if (!isCutOff) return;
-  // What was good a while ago is not known to be good now.
-  for (const stale of document.querySelectorAll(".line .badge, #facts .badge, #inputs .badge")) stale.replaceWith(el("span", "badge unknown", "unknown"));
+}
+
+/** What was good a while ago is not known to be good now. */
+function showCutOff(failure) {
+  const since = view.heardAt ? [`Nothing here is current: it was last heard at ${view.zone.text(view.heardAt, true)}.`] : [];
+  showAlarm([failure, ...since, "Trying again…"], true);
+  for (const stale of document.querySelectorAll(".line .badge, #facts .badge, #inputs .badge")) {
+    stale.replaceWith(el("span", "badge unknown", "unknown"));
+  }
   byId("tally").replaceChildren();
 }
 
-function showPlant(overview) {
-  if (view.overview?.timezone !== overview.timezone) view.zone = new Zone(overview.timezone);
-  Object.assign(view, { overview, heardAt: new Date().toISOString() });
-  const addresses = overview.outputs.map(addressOf);
-  const chosen = [location.hash, view.chosen, addresses[0]].find((address) => addresses.includes(address));
-  if (chosen !== view.chosen) Object.assign(view, { chosen, zoom: {} });
+function showPlant(overview, { forecast, now = overview.now, failure }) {
+  // The chosen output was read a moment later, and must not be shown with two values.
+  const outputs = overview.outputs.map((line) => (forecast && addressOf(line) === view.chosen ? forecast : line));
+  Object.assign(view, { overview: { ...overview, outputs, now }, heardAt: new Date().toISOString() });
+  showAlarm([...overview.problems, ...(failure ? [failure] : [])], false);
   const instance = overview.instance === "streamid" ? "" : overview.instance;
   document.title = instance ? `${instance} · streamid` : "streamid";
   fill(byId("instance"), instance);
-  const time = overview.now ? view.zone.text(overview.now, true) : "no reading yet,";
-  fill(byId("clock"), `${overview.clock === "data" ? "Data clock: " : ""}${time} ${view.zone.name}`);
-  showOverview(overview, chosen);
+  const time = now ? view.zone.text(now, true) : "no reading yet";
+  fill(byId("clock"), `${overview.clock === "data" ? "Data clock: " : ""}${time}, ${view.zone.name}`);
+  showOverview(view.overview, view.chosen);
 }
 
 function showOutput(output) {
@@ -76,7 +86,6 @@ function showOutput(output) {
   const subject = { figures, unit: forecast.unit, spec: forecast.spec };
   const section = byId("output");
   const isNew = section.dataset.shown !== view.chosen;
-  section.hidden = false;
   byId("loading").hidden = output.complete;
   byId("by-grade").hidden = !Object.keys(output.scores_by_grade).length;
   fill(byId("name"), el("small", "", `${forecast.model} / `), forecast.output);
@@ -91,11 +100,11 @@ function showOutput(output) {
   }
   showControls();
   if (view.dragging) return;
-  const isFirst = !trendPlot.on;
+  const isFirst = !trendPlot.on; // plotly adds this with the first plot
   drawTrend(section, subject, view.zone, view.zoom);
   drawComparison(section, subject, view.zone, view.chosen);
   section.dataset.shown = view.chosen;
-  if (!isFirst) return;
+  if (!isFirst || !trendPlot.on) return;
   trendPlot.on("plotly_relayout", noteZoom);
   trendPlot.on("plotly_doubleclick", () => look({ zoom: {} }));
 }

@@ -30,7 +30,7 @@ function bar(from, to, className = "") {
 
 function gainsTable({ figures: { gains }, unit }) {
   if (!gains) return [empty("No lab result has been learned yet")];
-  if (!gains.inputs.length) return [empty(gains.note)];
+  if (!gains.inputs.length) return [empty("The sensors explain nothing here: the forecast follows the labs")];
   const rows = gains.inputs.map((effect) => {
     const per = gains.units[effect.input];
     const units = per ? `${unit} per ${per}`.trim() : "";
@@ -38,13 +38,13 @@ function gainsTable({ figures: { gains }, unit }) {
     return [
       effect.input,
       el("span", "share", bar(0, effect.importance), percent(effect.importance)),
-      effect.gain === null ? NONE : [el("b", "", signed(effect.gain)), " ", el("small", "", units), el("small", "below", interval)],
+      effect.gain === null ? NONE : [el("b", "", signed(effect.gain)), " ", el("small", "units", units), el("small", "below", interval)],
       duration(effect.dead_time),
       duration(effect.settling_time),
     ];
   });
   const columns = { Input: "name", Importance: "", "Gain, with 90% interval": "number", "Dead time": "number", "Settles in": "number wide" };
-  return [hint(`${gains.note} A dash: the data cannot pin it down.`), table(columns, rows)];
+  return [hint("What the data shows, not what a move would cause. A dash: the data cannot pin it down."), table(columns, rows)];
 }
 
 function movesTable({ moves, forecast }) {
@@ -52,7 +52,7 @@ function movesTable({ moves, forecast }) {
   if (!largest.length) return [empty(forecast.value === null ? "There is no forecast to explain" : "Not worked out for this output")];
   const reach = Math.abs(largest[0][1]);
   const rows = largest.map(([name, move]) => [name, bar(0.5, 0.5 + move / (2 * reach || 1), "sides"), withUnit(signed(move, reach), forecast.unit)]);
-  return [hint("Each input's part, against its having stayed as it was at that sample."), table({ Input: "name", "Down, up": "centre", Change: "number" }, rows)];
+  return [hint("Against each input staying as it was when that sample was taken."), table({ Input: "name", "Down or up": "centre", Change: "number" }, rows)];
 }
 
 function inputsTable({ inputs, now }) {
@@ -74,7 +74,7 @@ function receiptsTable({ receipts, forecast }, zone) {
     receipt.sample_id ?? NONE,
     zone.text(receipt.sampled_at),
     withUnit(exact(receipt.value), forecast.unit),
-    [badge(receipt.status), " ", el("small", "", receipt.reason)],
+    [badge(receipt.status), " ", el("small", "", zone.within(receipt.reason))],
   ]);
-  return [table({ Sample: "name", Sampled: "", Result: "number", Status: "name" }, rows)];
+  return [table({ Sample: "name", Sampled: "wide", Result: "number", Status: "name" }, rows)];
 }

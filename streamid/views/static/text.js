@@ -34,15 +34,14 @@ function figure(number, scale = 0, digits = 3) {
 }
 
 /** As it was sent, short of rounding noise. */
-const exact = (number) => (number === null ? NONE : String(Number(number.toPrecision(7))).replace(/^-/, "−"));
+const exact = (number) => (number === null ? NONE : String(Number(number.toPrecision(6))).replace(/^-/, "−"));
 const signed = (number, scale) => figure(number, scale).replace(/^(?=[\d.]*[1-9])/, "+");
 const percent = (share) => (share === null ? NONE : `${Math.round(100 * share)}%`.replace("-", "−"));
 const withUnit = (text, unit) => (unit && text !== NONE ? `${text} ${unit}` : text);
-const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 function duration(seconds) {
   if (seconds === null) return NONE;
-  if (seconds < 90) return `${Number(seconds.toPrecision(2))} s`;
+  if (seconds < 90) return `${Number(seconds.toFixed(seconds < 1 ? 2 : 0))} s`;
   if (seconds < 90 * 60) return `${Math.round(seconds / 60)} min`;
   const [count, unit] = seconds < 48 * 3600 ? [seconds / 3600, "h"] : [seconds / 86400, "days"];
   return `${Number(count.toFixed(count < 10 ? 1 : 0))} ${unit}`;
@@ -90,6 +89,11 @@ class Zone {
     const [day, clock = "00"] = wall.split(" ");
     const asIfUtc = Date.parse(`${day}T${clock.includes(":") ? clock : `${clock}:00`}Z`);
     return new Date(asIfUtc - this.offset(asIfUtc - this.offset(asIfUtc))).toISOString();
+  }
+
+  /** A sentence of the daemon's, with its UTC times in this zone. */
+  within(sentence) {
+    return sentence.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => (Date.parse(time) ? this.text(time, true) : time));
   }
 
   text(time, seconds = false) {

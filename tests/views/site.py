@@ -1,0 +1,88 @@
+"""A daemon and its web server in this process, fed by hand, and a plant whose every name is hostile."""
+
+import http.client
+import json
+import tomllib
+from contextlib import ExitStack
+from urllib.parse import urlencode, urlsplit
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamid.config import build_config
+from streamid.engine.records import ReadingBuffer
+from streamid.engine.timeline import interleave
+from streamid.live.client import ClientFactory
+from streamid.live.daemon import Daemon
+from streamid.live.web import WebServer
+from streamid.store.store import Store
+from tests.bench import Plant, lab
+
+MODEL = "<i>m&amp;"
+OUTPUT = "<img src=x onerror=alert(1)>%{y}"
+FEED = "</script><script>alert(2)</script><!--"
+UNIT = "<b>%{x}</b>&lt;"
+SAMPLE = '<a href="http://localhost:1/">%{text}</a>'
+HOSTILE = f"""
+timezone = "Asia/Kolkata"
+[model.'{MODEL}']
+inputs = ['{FEED}', "speed", "power"]
+outputs = ['{OUTPUT}']
+every = "1m"
+memory = "4m"
+input.'{FEED}'.unit = '{UNIT}'
+output.'{OUTPUT}' = {{ unit = '{UNIT}', spec = [40, 60] }}
+"""
+
+
+def hostile_history():
+    """Rows and labs. The result at tick 400 is corrected, and the one at 455 is wild."""
+    plant = Plant()
+    plant.sensors[FEED] = plant.sensors.pop("feed")
+    labs = [*plant.labs(), lab(400, plant.y[400].item(), reported=420, revision=1), lab(455, 500.0, sample_id=SAMPLE)]
+    return plant.rows(), [replace(one, model=MODEL, output=OUTPUT) for one in labs]
+
+
+def readings_of(rows, tags):
+    buffer = ReadingBuffer(tags)
+    for row in rows:
+        buffer.add(*row)
+    return buffer.take()
+
+
+class Site(ExitStack):
+    """The daemon is never started, so it connects to no broker."""
+
+    def __init__(self, folder, text, clock="data", listen="127.0.0.1:0"):
+        super().__init__()
+        self.config = build_config(tomllib.loads(text) | {"clock": clock, "state_dir": str(folder / "state")})
+        self.store = self.enter_context(Store.writing(self.config.state_dir))
+        self.web = self.enter_context(WebServer(listen))
+        self.web.daemon = self.daemon = Daemon(self.config, self.store, ClientFactory(self.config.mqtt))
+        self.issued = []
+
+    def feed(self, rows, labs=()):
+        engine, labs = self.daemon.engine, sorted(labs, key=lambda one: one.reported_at)
+        for readings, reported in interleave(readings_of(rows, engine.tags), labs, 100_000):
+            with self.daemon.lock:
+                step = engine.step(readings, reported)
+                self.daemon._publish(step)
+                self.issued += step.forecasts
+                self.daemon._commit(checkpoint=False)
+
+    def published(self, column):
+        return np.concatenate([getattr(batch, column) for batch in self.issued])
+
+    def get(self, path, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", urlsplit(self.web.address).port, timeout=30)
+        try:
+            connection.request("GET", path, headers=headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode(), response.headers
+        finally:
+            connection.close()
+
+    def json(self, name, **query):
+        status, body, _ = self.get(f"/api/{name}?{urlencode(query)}")
+        assert status == 200, body
+        return json.loads(body)
