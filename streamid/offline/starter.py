@@ -1,6 +1,5 @@
 """A first config, suggested by a plant's own history."""
 
-import json
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from streamid.engine.section import parse_duration
 from streamid.engine.spec import MOST_INPUTS, MOST_OUTPUTS
 from streamid.engine.times import SECOND
 from streamid.errors import InputError
+from streamid.formats.toml_text import comment, quoted
 from streamid.offline.tables.profile import Profile, profiles
 from streamid.offline.tables.table import TableOptions, counted, listed, loose, match_names, not_found
 from streamid.offline.tables.timed import open_timed
@@ -178,12 +178,3 @@ def _roughly(duration: float) -> str:
 
 def _key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
-
-
-def quoted(text: str) -> str:
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in escaped)
-
-
-def comment(text: str) -> str:
-    return "# " + "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -1,17 +1,16 @@
 import csv
 import re
-import sys
 import tomllib
 
 import numpy as np
 import pytest
 
-from streamid.cli import main
 from streamid.config import build_config
 from streamid.engine.times import MINUTE, SECOND
 from streamid.errors import InputError
 from streamid.offline.starter import suggest_config
 from streamid.offline.tables import TableOptions, read_history
+from tests.offline.tables.exports import streamid
 
 OPTIONS = TableOptions(lab_delay=0)
 RANDOM = np.random.default_rng(0)
@@ -83,13 +82,7 @@ def test_ordinary_extremes_are_not_taken_for_codes(tmp_path):
     assert "missing" not in text
 
 
-def test_one_export_with_a_missing_value_code_goes_from_init_to_backtest(tmp_path, monkeypatch, capsys):
-    def streamid(*arguments):
-        monkeypatch.setattr(sys, "argv", ["streamid", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
+def test_one_export_with_a_missing_value_code_goes_from_init_to_backtest(tmp_path, capsys):
     lines = ["Date;Time;CO(GT);PT08.S1(CO);T;;"]
     for n, (signal, warmth) in enumerate(np.random.default_rng(1).normal(size=(72, 2))):
         cells = (
@@ -100,16 +93,16 @@ def test_one_export_with_a_missing_value_code_goes_from_init_to_backtest(tmp_pat
     file.write_text("\r\n".join([*lines, ";;;;;;", ";;;;;;"]))
     files = ("--sensors", file, "--labs", file)
 
-    assert streamid("init", *files)[::2] == (
+    assert streamid(capsys, "init", *files)[::2] == (
         2,
         "streamid: one file holds both sensors and labs: name each lab column with --output COLUMN\n",
     )
-    status, text, notes = streamid("init", *files, "--output", "co(gt)")
+    status, text, notes = streamid(capsys, "init", *files, "--output", "co(gt)")
     assert status == 0
     assert "-200 looks like a missing-value code in 3 columns" in notes
     assert "--lab-delay" in notes
     (tmp_path / "air.toml").write_text(re.sub(r"(?m)^# (\[model|missing)", r"\1", text))
-    assert streamid("backtest", tmp_path / "air.toml", *files, "--lab-delay", "1h", "--out", tmp_path)[0] == 0
+    assert streamid(capsys, "backtest", tmp_path / "air.toml", *files, "--lab-delay", "1h", "--out", tmp_path)[0] == 0
     forecasts = [row["value"] for row in csv.DictReader((tmp_path / "forecasts.csv").read_text().splitlines())]
     assert len(forecasts) == 71
     assert all(-2 < float(value) < 8 for value in forecasts if value) and sum(map(bool, forecasts)) > 50
@@ -123,3 +116,19 @@ def test_wrong_usage(tmp_path, outputs, zone, message):
     file = export(tmp_path / "both.csv", {"a": None, "blaine": None, "by": ["Ann"]}, rows=10)
     with pytest.raises(InputError, match=message):
         suggest_config([file], [], outputs, zone, OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "give either"),
+        (["--sensors", "s.csv", "--broker", "mqtt://127.0.0.1"], "give either"),
+        (["--broker", "127.0.0.1"], "--broker: mqtt.url: must look like"),
+        (["--sensors", "absent.csv", "--labs", "nor.csv"], "absent.csv: No such file"),
+        (["--sensors", "s.csv", "--labs", "l.csv", "--lab-delay", "40"], "--lab-delay: '40' is not a duration"),
+    ],
+)
+def test_wrong_arguments(capsys, arguments, message):
+    status, printed, complaint = streamid(capsys, "init", *arguments)
+    assert (status, printed) == (2, "")
+    assert message in complaint

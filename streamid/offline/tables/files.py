@@ -22,6 +22,7 @@ LARGEST_FILE = 4_000_000_000  # bytes; for a workbook, unpacked
 MOST_COLUMNS = 10_000
 MOST_CELLS = 500_000_000
 HEAD_BYTES = 4_000_000
+_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError)
 SEPARATORS = "\t;|,"  # the comma is last, since it may also be the decimal mark
 
 
@@ -146,10 +147,14 @@ def _parquet(path: Path, data: bytes, options: TableOptions) -> Table:
         frame = scan.select(_plain(name, kind, position) for position, (name, kind) in enumerate(schema.items()))
         columns = frame.collect().get_columns()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"{path}: a damaged Parquet file: {str(error).splitlines()[0]}") from None
+        raise InputError(f"{path}: a damaged Parquet file: {_first_line(error)}") from None
     rows = np.arange(len(columns[0]) if columns else 0) + 1
     columns = [column.alias(f"column_{position}") for position, column in enumerate(columns)]
     return Table(str(path), [tidy(name) for name in schema], columns, rows, options)
+
+
+def _first_line(error: BaseException) -> str:
+    return tidy(str(error).partition("\n")[0])
 
 
 def _plain(name: str, kind: pl.DataType, position: int) -> pl.Expr:
@@ -168,8 +173,10 @@ def _workbook(path: Path, data: bytes, options: TableOptions) -> list[Table]:
         if options.sheets and not names and len(book.sheet_names) > 1:
             raise InputError(f"{path}: no sheet {listed(options.sheets)}. There is {listed(book.sheet_names, 12)}")
         sheets = {name: _sheet_cells(book, name) for name in names or book.sheet_names}
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
-        raise InputError(f"{path}: a damaged or locked workbook, or none: {str(error).splitlines()[0]}") from None
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{path}: a damaged or locked workbook, or none: {_first_line(error)}") from None
     tables = []
     for name, frame in sheets.items():
         head = [[cell or "" for cell in row] for row in frame.head(HEAD_ROWS).rows()]

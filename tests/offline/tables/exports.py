@@ -1,7 +1,11 @@
 """Small files as historians and labs write them, and the records that they should give."""
 
+import sys
+
+import pytest
 import xlsxwriter
 
+from streamid.cli import main
 from streamid.config import build_config
 from streamid.engine.times import iso
 from streamid.offline.tables import TableOptions, read_history
@@ -56,3 +60,11 @@ def times(found):
 
 def values(found):
     return [value for _, _, value in rows(found)]
+
+
+def streamid(capsys, *arguments):
+    """A command, run in this process: (status, standard output, standard error)."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
+        patch.setattr(sys, "argv", ["streamid", *map(str, arguments)])
+        main()
+    return ended.value.code, *capsys.readouterr()
