@@ -4,6 +4,8 @@ A `table` holds one channel, a column per sample: a row per input, then the outp
 trust). `reach` is 1 / bandwidth per input. Loops count in unsigned integers, which lets the compiler vectorise them.
 """
 
+from functools import partial
+
 import numpy as np
 from numba import njit, uint64
 from numpy.typing import NDArray
@@ -11,16 +13,20 @@ from numpy.typing import NDArray
 from streamid.models.contract import Floats
 
 Ints = NDArray[np.int64]
+Index = int | np.int64
 
 FLAGS = {"contract", "reassoc", "nsz", "nnan"}  # callers let no NaN in
+ZERO = np.int64(0)  # a literal 0 as an argument would compile the function a second time
 LARGEST = 1e100  # sums of squares stay finite
 WIDENING = 1.5  # a query with no neighbour gets a kernel this many times as wide as the way to the nearest
-STRIP = 256.0  # samples; shorter strips cost more to start than they save
 PULL = 1e-4  # weight of the overall mean in a leave-one-out forecast, which keeps it defined without neighbours
 
+# For functions that only other kernels call. Without wrappers for Python they compile faster.
+inner = partial(njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-@njit(cache=True, fastmath=FLAGS, error_model="numpy")
-def _weigh(table: Floats, first: int, last: int, query: Floats, reach: Floats, w: Floats) -> tuple[float, float]:
+
+@inner(fastmath=FLAGS)
+def _weigh(table: Floats, first: Index, last: int, query: Floats, reach: Floats, w: Floats) -> tuple[float, float]:
     """w = trust · Π Φ((query − u) / c) over a run of samples. Returns Σ w·x and Σ w."""
     inputs, start, stop = len(reach), uint64(first), uint64(last)
     for i in range(start, stop):
@@ -46,7 +52,7 @@ def admit(table: Floats, first: int, last: int, reach: Floats, sums: Floats) -> 
     for new in range(first, last):
         for k in range(inputs):
             query[k] = table[k, new]
-        sums[0, new], sums[1, new] = _weigh(table, 0, new, query, reach, w)
+        sums[0, new], sums[1, new] = _weigh(table, ZERO, new, query, reach, w)
         value = table[inputs, new]
         for i in range(uint64(new)):
             sums[0, i] += w[i] * value
@@ -58,7 +64,7 @@ def dismiss(table: Floats, count: int, gone: Floats, reach: Floats, sums: Floats
     """Takes `gone`, a column that has left the table, out of its neighbours' sums."""
     inputs = len(reach)
     w, scratch, query = np.empty(count), np.empty(count), np.empty(inputs)
-    _weigh(table, 0, count, gone, reach, w)
+    _weigh(table, ZERO, count, gone, reach, w)
     for i in range(count):
         term = w[i] * gone[inputs]
         sums[0, i] -= term
@@ -68,14 +74,14 @@ def dismiss(table: Floats, count: int, gone: Floats, reach: Floats, sums: Floats
             for k in range(inputs):
                 query[k] = table[k, i]
             before, after = (
-                _weigh(table, 0, i, query, reach, scratch),
+                _weigh(table, ZERO, i, query, reach, scratch),
                 _weigh(table, i + 1, count, query, reach, scratch),
             )
             sums[0, i], sums[1, i] = before[0] + after[0], before[1] + after[1]
 
 
-@njit(cache=True, fastmath=FLAGS, error_model="numpy")
-def _add_normal(table: Floats, first: int, last: int, query: Floats, w: Floats, normal: Floats) -> None:
+@inner(fastmath=FLAGS)
+def _add_normal(table: Floats, first: Index, last: int, query: Floats, w: Floats, normal: Floats) -> None:
     """Adds a run to the upper triangle of the normal equations in 1, (u − query) and x. `query` ends in a 0 for x."""
     start, stop = uint64(first), uint64(last)
     for a in range(len(query)):
@@ -90,7 +96,7 @@ def _add_normal(table: Floats, first: int, last: int, query: Floats, w: Floats, 
             normal[1 + b, 1 + a] += total
 
 
-@njit(cache=True, error_model="numpy")
+@inner()
 def _solve_normal(normal: Floats, weight: float, penalty: Floats) -> None:
     """Leaves the local fit in the last column but one, and the first column of the inverse in the last."""
     size = len(normal)
@@ -109,10 +115,12 @@ def _solve_normal(normal: Floats, weight: float, penalty: Floats) -> None:
             normal[a, c] /= normal[a, a]
 
 
-@njit(cache=True, fastmath=FLAGS, error_model="numpy")
-def _widen(table: Floats, query: Floats, reach: Floats, scratch: Floats, widened: Floats) -> None:
+@inner(fastmath=FLAGS)
+def _nearest(table: Floats, query: Floats, reach: Floats, scratch: Floats) -> float:
+    """How many bandwidths away the nearest sample is, on its furthest input; at least 1."""
     inputs, count = len(reach), uint64(table.shape[1])
-    scratch.fill(1.0)
+    for i in range(count):
+        scratch[i] = 1.0
     for k in range(0, inputs, 2):
         other = min(k + 1, inputs - 1)
         at, scale, other_at, other_scale = query[k], reach[k], query[other], reach[other]
@@ -123,68 +131,21 @@ def _widen(table: Floats, query: Floats, reach: Floats, scratch: Floats, widened
     for i in range(count):
         least = min(least, bits[i])
     bits[0] = least
-    for k in range(inputs):
-        widened[k] = reach[k] / (WIDENING * scratch[0])
+    return scratch[0]
 
 
-@njit(cache=True, error_model="numpy")
+@inner()
 def _cell(grid: Floats, side: int, value: float) -> int:
     """A grid has a row for each of its three sides: the input, its lowest value, cells per unit, cells, bandwidth."""
     return int(min(max((value - grid[side, 1]) * grid[side, 2], 0.0), grid[side, 3] - 1))
 
 
 @njit(cache=True, error_model="numpy")
-def _cells_near(grid: Floats, side: int, query: Floats) -> tuple[int, int]:
-    at, bandwidth = query[int(grid[side, 0])], grid[side, 4]
-    return _cell(grid, side, at - bandwidth), _cell(grid, side, at + bandwidth) + 1
-
-
-@njit(cache=True, error_model="numpy")
-def _grid(table: Floats, count: int, reach: Floats) -> Floats:
-    """Over the inputs that set samples apart best. Side 0 is fine; the others cut the samples into strips along it."""
-    inputs = len(reach)
-    lows, spans, grid = np.empty(inputs), np.empty(inputs), np.zeros((3, 5))
-    wide = 0
-    for k in range(inputs):
-        low = high = table[k, 0]
-        for i in range(count):
-            low, high = min(low, table[k, i]), max(high, table[k, i])
-        lows[k], spans[k] = low, (high - low) * reach[k]
-        wide += spans[k] > 2
-    strips = (count / STRIP) ** (0.5 if wide > 2 else 1.0)
-    for side in range(3):
-        grid[side, 3] = 1.0
-        if side < wide:
-            best = 0
-            for k in range(inputs):
-                best = k if spans[k] > spans[best] else best
-            cells = np.floor(max(1.0, min(3 * spans[best], strips) if side else min(8 * spans[best], STRIP)))
-            grid[side, 0], grid[side, 1], grid[side, 2] = best, lows[best], cells * reach[best] / spans[best]
-            grid[side, 3], grid[side, 4], spans[best] = cells, 1 / reach[best], 0.0
-    return grid
-
-
-@njit(cache=True, error_model="numpy")
-def arrange(table: Floats, trust: Floats, reach: Floats) -> tuple[Floats, Floats, Ints]:
-    """Sorts the trusted samples into a grid. Returns their table, the grid, and where each cell starts."""
-    inputs, count = len(reach), len(trust)
-    grid = _grid(table, count, reach)
-    starts, cell = np.zeros(int(grid[0, 3] * grid[1, 3] * grid[2, 3]) + 2, np.int64), np.zeros(count, np.int64)
-    for i in range(count):
-        for side in range(2, -1, -1):
-            cell[i] = cell[i] * int(grid[side, 3]) + _cell(grid, side, table[int(grid[side, 0]), i])
-        starts[cell[i] + 2] += trust[i] > 0.0
-    for c in range(1, len(starts)):
-        starts[c] += starts[c - 1]
-    arranged = np.empty((inputs + 2, starts[-1]))
-    for i in range(count):
-        if trust[i] > 0.0:
-            place = starts[cell[i] + 1]
-            starts[cell[i] + 1] += 1
-            for k in range(inputs + 1):
-                arranged[k, place] = table[k, i]
-            arranged[inputs + 1, place] = trust[i]
-    return arranged, grid, starts
+def place(table: Floats, grid: Floats, cells: Ints) -> None:
+    """Adds each sample's cell to `cells`, which starts at zero."""
+    for side in range(2, -1, -1):
+        for i in range(len(cells)):
+            cells[i] = cells[i] * int(grid[side, 3]) + _cell(grid, side, table[int(grid[side, 0]), i])
 
 
 @njit(cache=True, error_model="numpy")
@@ -197,8 +158,9 @@ def forecast(
     Returns whether all of `u` is finite.
     """
     inputs, count, linear = len(reach), table.shape[1], len(penalty) > 0
-    w, query, widened = np.empty(count), np.zeros(inputs + 1), np.empty(inputs)
-    normal = np.empty((inputs + 1, inputs + 3))
+    w, query, stretched = np.empty(count), np.empty(inputs + 1), np.empty(inputs)
+    normal, near = np.empty((inputs + 1, inputs + 3)), np.empty((3, 2), np.int64)
+    query[inputs] = 0.0
     all_finite = True
     for row in range(len(u)):
         for k in range(u.shape[1]):
@@ -213,28 +175,27 @@ def forecast(
         if linear:
             normal.fill(0.0)
         numerator = denominator = 0.0
-        (left, right), inner, outer = (
-            _cells_near(grid, 0, query),
-            _cells_near(grid, 1, query),
-            _cells_near(grid, 2, query),
-        )
-        for layer in range(outer[0], outer[1]):
-            for strip in range(inner[0], inner[1]):
-                cell = (layer * int(grid[1, 3]) + strip) * int(grid[0, 3])
-                first, last = starts[cell + left], starts[cell + right]
-                # Whole vectors are faster than odd ends, and the further samples of a strip have no weight.
-                last = min(last + (first - last) % 8, starts[cell + int(grid[0, 3])])
-                first = max(first - (first - last) % 8, starts[cell])
-                more, weight = _weigh(table, first, last, query, reach, w)
-                numerator, denominator = numerator + more, denominator + weight
-                if linear and weight > 0.0:
-                    _add_normal(table, first, last, query, w, normal)
-        if denominator == 0.0:
-            answer[1, row] = 1.0
-            _widen(table, query, reach, w, widened)
-            numerator, denominator = _weigh(table, 0, count, query, widened, w)
-            if linear:
-                _add_normal(table, 0, count, query, w, normal)
+        for attempt in range(2):
+            stretch = WIDENING * _nearest(table, query, reach, w) if attempt else 1.0
+            answer[1, row] = attempt
+            for k in range(inputs):
+                stretched[k] = reach[k] / stretch
+            for side in range(3):
+                at, bandwidth = query[int(grid[side, 0])], grid[side, 4] * stretch
+                near[side, 0], near[side, 1] = _cell(grid, side, at - bandwidth), _cell(grid, side, at + bandwidth) + 1
+            for layer in range(near[2, 0], near[2, 1]):
+                for strip in range(near[1, 0], near[1, 1]):
+                    cell = (layer * int(grid[1, 3]) + strip) * int(grid[0, 3])
+                    first, last = starts[cell + near[0, 0]], starts[cell + near[0, 1]]
+                    # Whole vectors are faster than odd ends, and the further samples of a strip have no weight.
+                    last = min(last + (first - last) % 8, starts[cell + int(grid[0, 3])])
+                    first = max(first - (first - last) % 8, starts[cell])
+                    more, weight = _weigh(table, first, last, query, stretched, w)
+                    numerator, denominator = numerator + more, denominator + weight
+                    if linear and weight > 0.0:
+                        _add_normal(table, first, last, query, w, normal)
+            if denominator > 0.0:
+                break
         answer[0, row] = numerator / denominator
         if linear:
             _solve_normal(normal, denominator, penalty)
@@ -249,20 +210,22 @@ def leave_one_out(table: Floats, held: Ints, gap: int, reach: Floats, penalty: F
     The output must have mean 0. Unless it is empty, `gradient` gets the derivatives by each reach and by log(penalty).
     """
     inputs, count, slopes = len(reach), table.shape[1], len(penalty)
-    w, query, lever, miss = np.empty(count), np.zeros(inputs + 1), np.empty(count), np.empty(count)
+    w, query, lever, miss = np.empty(count), np.empty(inputs + 1), np.empty(count), np.empty(count)
+    query[inputs] = 0.0
     normal, every = np.empty((slopes + 1, slopes + 3)), uint64(count)
-    gradient.fill(0.0)
+    for k in range(len(gradient)):
+        gradient[k] = 0.0
     loss = 0.0
     for out in held:
         for k in range(inputs):
             query[k] = table[k, out]
         first, last = max(out - gap, 0), min(out + gap + 1, count)
-        before, after = _weigh(table, 0, first, query, reach, w), _weigh(table, last, count, query, reach, w)
+        before, after = _weigh(table, ZERO, first, query, reach, w), _weigh(table, last, count, query, reach, w)
         for i in range(first, last):
             w[i] = 0.0
         normal.fill(0.0)
         if slopes:
-            _add_normal(table, 0, count, query, w, normal)
+            _add_normal(table, ZERO, count, query, w, normal)
         else:
             normal[0, 1] = before[0] + after[0]
         _solve_normal(normal, before[1] + after[1] + PULL, penalty)

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamid.models.contract import Floats
 from streamid.models.tmodel import kernels
+from streamid.models.tmodel.grid import arrange
 
 PAPER_TOLERANCE = 0.4
 
@@ -136,7 +137,7 @@ class TModel:
             if not store.count:
                 answer[0], answer[1] = np.nan, 1.0
                 return False
-            grid = kernels.arrange(store.table, self.trust(output), store.reach)
+            grid = arrange(store.table, self.trust(output), store.reach)
             penalty = np.array(self.channels[output].penalty, float)
             arranged = self._arranged[output] = (store.columns, *grid, store.reach, penalty)
         return kernels.forecast(u, *arranged, answer)
