@@ -40,7 +40,7 @@ class Page:
         self._trends = Trends()
         self._gains: dict[tuple[str, int], tuple[int, detail.Gains | None]] = {}  # with the model's version
         self._engine: Engine | None = None  # that these were kept for
-        self._clock = NEVER
+        self._clock, self._writes_failed = NEVER, False
 
     def overview(self) -> dict[str, object]:
         daemon = self._daemon
@@ -92,6 +92,7 @@ class Page:
             detail.staircase(entries, spec.horizon),
             detail.comparison(standing),
             gains,
+            detail.fixed_limits(spec.of_output(name)),
         )
         return {
             "now": moment(now),
@@ -129,11 +130,11 @@ class Page:
         return gains
 
     def _forget_if_outdated(self) -> None:
-        """After a reload, after the clock was set back, and while the disk lacks what it should have."""
-        engine = self._daemon.engine
-        if engine is not self._engine or engine.clock.time < self._clock or self._daemon.writes_failing:
+        """After a reload, after the clock was set back, and once the disk has what it could not take before."""
+        engine, failing = self._daemon.engine, self._daemon.writes_failing
+        if engine is not self._engine or engine.clock.time < self._clock or (self._writes_failed and not failing):
             self._trends, self._gains = Trends(), {}
-        self._engine, self._clock = engine, engine.clock.time
+        self._engine, self._clock, self._writes_failed = engine, engine.clock.time, failing
 
 
 @contextmanager

@@ -17,7 +17,7 @@ CHUNK_SPANS = 64
 FINE_CHUNKS = 8  # a trend over no more than this is read in full; a longer one from summaries that are kept
 MOST_CHUNKS = 1500  # in one trend: 17 days at a step of a second
 MOST_READS = 16  # chunks per request
-MOST_SUMMARIES = 2 * MOST_CHUNKS
+MOST_SUMMARIES = 4 * MOST_CHUNKS  # of a few kilobytes each
 
 
 class Recent(NamedTuple):

@@ -19,6 +19,8 @@ from streamid.views.verdict import Verdict, judge, learning_curve
 SPANS_IN_ALL = 40_000  # shared by the outputs' trends; a span keeps a few points
 FEWEST_SPANS, MOST_SPANS = 300, 8000
 MOST_REASONS = 100
+# These results' own reasons each hold a number or a time.
+_GENERAL_REASONS = {"suspect": "too far from the forecast to be trusted", "pending": "reported after the readings end"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ def _output(result: Backtest, outcome: Outcome, batches: list[Forecasts], spans:
         detail.staircase(standing.entries, spec.horizon),
         detail.comparison(standing),
         detail.gains(model, outcome.identification),
+        detail.fixed_limits(settings),
     )
     shares = (np.bincount(quality, minlength=len(QUALITIES)) / max(1, len(quality))).tolist()
     nothing_explained = outcome.identification is not None and outcome.identification.inputs_explain_nothing
@@ -90,8 +93,7 @@ def _output(result: Backtest, outcome: Outcome, batches: list[Forecasts], spans:
         [(reason, count / len(quality)) for reason, count in _reasons(batches).most_common(MOST_REASONS)],
         _set_aside(filed),
     )
-    limits = None if isinstance(settings.spec, dict) else settings.spec  # by grade, they are no one line
-    return chapter, {"unit": settings.unit, "spec": limits, "figures": figures, "learning": learning_curve(standing)}
+    return chapter, {"unit": settings.unit, "figures": figures, "learning": learning_curve(standing)}
 
 
 def _reasons(batches: list[Forecasts]) -> Counter[str]:
@@ -111,7 +113,3 @@ def _set_aside(filed: list[detail.Filed]) -> list[tuple[str, int, str]]:
         if status not in ("learned", "corrected"):
             by_status[status][_GENERAL_REASONS.get(status, reason)] += 1
     return [(status, reasons.total(), reasons.most_common(1)[0][0]) for status, reasons in by_status.items()]
-
-
-# These results' own reasons each hold a number or a time.
-_GENERAL_REASONS = {"suspect": "too far from the forecast to be trusted", "pending": "reported after the readings end"}

@@ -11,6 +11,7 @@ import numpy as np
 from streamid.engine.archive import VALUE, Result
 from streamid.engine.records import Lab, Status
 from streamid.engine.soft_sensor import SoftSensor
+from streamid.engine.spec import OutputSpec
 from streamid.engine.times import as_datetime
 from streamid.engine.track import Entry, Standing
 from streamid.models.contract import Identification, InputEffect
@@ -61,6 +62,12 @@ class Figures(msgspec.Struct):
     last_lab: Staircase
     comparison: Comparison
     gains: Gains | None
+    spec: tuple[float, float] | None
+
+
+def fixed_limits(settings: OutputSpec) -> tuple[float, float] | None:
+    """Limits by grade are no straight line through time."""
+    return None if isinstance(settings.spec, dict) else settings.spec
 
 
 def filed_between(results: Iterable[Result], output: str, start: int, end: int) -> list[Filed]:

@@ -55,7 +55,8 @@ def judge(standing: Standing, inputs_explain_nothing: bool, available: float) ->
         findings.append(f"Allowing for chance, the gain is between {lowest:z.0%} and {highest:z.0%}.".replace("-", "−"))
     beyond, surely_beyond, _ = _gain(ours, simple)
     if standing.has_baseline or beyond < min(skill, CLEAR_GAIN) or surely_beyond <= 0 < lowest:
-        findings.append(f"The error is {_against(beyond)} that of {rival}.")
+        opening = "But the error" if skill >= SLIGHT_GAIN and beyond < SLIGHT_LEAD else "The error"
+        findings.append(f"{opening} is {_against(beyond)} that of {rival}.")
     follows_labs = inputs_explain_nothing and not standing.has_baseline
     if follows_labs:
         findings.append("The sensors explain next to nothing, so the forecast mostly follows the labs.")

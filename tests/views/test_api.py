@@ -145,6 +145,11 @@ def test_on_loopback_the_page_answers_only_to_loopback_names(hostile):
         assert hostile.get(path, Host="plant.example")[0] == 200
 
 
+def test_on_every_address_the_page_answers_to_any_name(tmp_path):
+    with Site(tmp_path, bench.MODEL, listen="0.0.0.0:0") as site:
+        assert site.get("/api/overview", Host="plant.example")[0] == 200
+
+
 def test_only_the_pages_own_files_are_served_and_under_a_policy(hostile):
     policy = hostile.get("/")[2]["Content-Security-Policy"]
     assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))

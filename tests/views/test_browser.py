@@ -124,9 +124,9 @@ def test_an_output_is_found_among_200_models(page, tmp_path):
 
 @pytest.fixture
 def report(tmp_path, hostile):
-    def write(rows, labs, notes=()):
-        history = History(readings_of(rows, hostile.config.subscribed_tags), labs, list(notes))
-        write_report(run_backtest(hostile.config, history), tmp_path / "report.html")
+    def write(rows, labs, notes=(), config=hostile.config):
+        history = History(readings_of(rows, config.subscribed_tags), labs, list(notes))
+        write_report(run_backtest(config, history), tmp_path / "report.html")
         return (tmp_path / "report.html").as_uri()
 
     return write
@@ -149,6 +149,23 @@ def test_the_report_stands_alone_and_opens_with_its_answer(page, report):
     assert page.evaluate(X_RANGE) != whole
     assert_fits_a_phone(page)
     assert requests == [address]
+
+
+def test_grades_and_a_baseline_are_scored_on_both(page, report, tmp_path):
+    plant, grades = Plant(300), ["<u>CEM I", "CEM II"]
+    plant.sensors["grade"] = [grades[tick // 75 % 2] for tick in range(300)]
+    text = bench.MODEL.replace('"power"', '"power", "grade"')
+    text += 'output.y = { baseline = "2 * feed - 150", repeatability = 0.3, spec."CEM II" = [45, 55] }'
+    with Site(tmp_path, text) as site:
+        site.feed(plant.rows(), plant.labs())
+        page.goto(site.web.address)
+        page.locator("#grades", has_text=grades[0]).wait_for()
+        assert all(part in page.locator("#facts").inner_text() for part in ("the baseline's", "45 to 55"))
+        assert "CEM II" in page.locator("#inputs").inner_text()
+        page.goto(report(plant.rows(), plant.labs(), config=site.config))
+    assert page.locator("#scores .grade .name").all_inner_texts() == grades
+    assert all(part in page.locator("#scores").inner_text() for part in ("Baseline", "repeatability"))
+    assert "your baseline with a bias update" in page.locator("#verdict").inner_text()
 
 
 def test_a_report_without_a_lab_or_a_tick_says_so(page, report):

@@ -90,7 +90,7 @@ function padded([low, high]) {
 }
 
 /** The trusted numbers in full. A wild result, a wide band or a far limit does not stretch the axis. */
-function valueRange({ trend, labs }, spec) {
+function valueRange({ trend, labs, spec }) {
   const trusted = labs.filter((lab) => ["learned", "corrected"].includes(lab.status)).map((lab) => lab.value);
   const [low, high] = extent(trend.value, trusted);
   const results = labs.map((lab) => lab.value);
@@ -101,11 +101,11 @@ function valueRange({ trend, labs }, spec) {
 }
 
 /** `zoom` may hold ranges `x` and `y` that the reader has chosen. */
-function drawTrend(section, { figures, unit, spec }, zone, zoom = {}) {
+function drawTrend(section, { figures, unit }, zone, zoom = {}) {
   const element = section.querySelector(".trend");
-  const { trend, labs, last_lab: steps } = figures;
+  const { trend, labs, last_lab: steps, spec } = figures;
   const isEmpty = !labs.length && trend.value.every((value) => value === null);
-  const y = zoom.y ?? (isEmpty ? [0, 1] : valueRange(figures, spec));
+  const y = zoom.y ?? (isEmpty ? [0, 1] : valueRange(figures));
   const crowding = labs.length / (element.clientWidth || 1);
   const dots = labTraces(labs, zone, plotText(unit), crowding > 1 ? 2.5 : crowding > 0.15 ? 4.5 : crowding > 0.05 ? 6.5 : 8);
   const margin = 0.02 * (y[1] - y[0]);

@@ -83,7 +83,7 @@ function showPlant(overview, { forecast, now = overview.now, failure }) {
 
 function showOutput(output) {
   const { forecast, figures } = output;
-  const subject = { figures, unit: forecast.unit, spec: forecast.spec };
+  const subject = { figures, unit: forecast.unit };
   const section = byId("output");
   const isNew = section.dataset.shown !== view.chosen;
   byId("loading").hidden = output.complete;
