@@ -200,7 +200,9 @@ class Learner:
         if not result.trusted:
             self._suspects[result.output][result.identity] = result
             side = "above" if result.miss > 0 else "below"
-            return self._settle(result, "suspect", f"it is {abs(result.miss):.3g} {side} the forecast", announce)
+            return self._settle(
+                result, "suspect", f"it is {float(format(abs(result.miss), '.3g')):g} {side} the forecast", announce
+            )
         if not restoring:
             self._weigh(result, joined)
         self._learn(result, joined)

@@ -78,6 +78,8 @@ class Store:
                     self._db.executemany("INSERT INTO rejected VALUES (?, ?, ?, ?)", self._rejected)
                     self._db.execute("DELETE FROM rejected WHERE rowid <= last_insert_rowid() - ?", (MOST_REJECTED,))
         except sqlite3.OperationalError as error:
+            self._unsaved["blocks"] = dict(list(self._unsaved["blocks"].items())[-MOST_UNSAVED_BLOCKS:])
+            del self._expired[:-MOST_UNSAVED_BLOCKS]
             raise WriteFailed(f"{self._path}: {error}") from None
         except sqlite3.DatabaseError as error:
             raise Damaged(self._path, error) from None
@@ -95,12 +97,8 @@ class Store:
             return [codec.decode_block(block) for block in found.values()]
 
     def save_block(self, model: str, block: Block, forget_before: int) -> None:
-        unsaved = self._unsaved["blocks"]
-        unsaved[model, block.end, block.start] = codec.encode_block(block)
+        self._unsaved["blocks"][model, block.end, block.start] = codec.encode_block(block)
         self._expired.append((model, forget_before))
-        if len(unsaved) > MOST_UNSAVED_BLOCKS:
-            del unsaved[next(iter(unsaved))]
-        del self._expired[:-MOST_UNSAVED_BLOCKS]
 
     def models(self) -> list[str]:
         with explained(self._path):
