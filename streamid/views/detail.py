@@ -17,7 +17,8 @@ from streamid.engine.track import Entry, Standing
 from streamid.models.contract import Identification, InputEffect
 from streamid.views.trend import Trend, datetimes, extremes
 
-MOST_LABS = 5000  # of each kind in one figure; more would only hide each other
+MOST_LABS = 5000  # of each kind in one trend; more would only hide each other
+MOST_COMPARED = 1500
 LONGEST_ID = 80
 
 Filed = tuple[Lab, Status, str]  # a result as it stands: the version in force, its status, and the reason for that
@@ -111,7 +112,7 @@ def scored_rows(standing: Standing) -> np.ndarray:
 
 def comparison(standing: Standing) -> Comparison:
     (issued, last_lab, _), rows = standing.as_issued, scored_rows(standing)
-    rows = rows[_representative((issued[rows, VALUE] - standing.values[rows]).tolist())]
+    rows = rows[:: 1 + len(rows) // MOST_COMPARED]  # evenly, so that the cloud keeps its shape
     sampled_at = datetimes(np.array([standing.entries[row].sampled_at for row in rows]))
     return Comparison(sampled_at, standing.values[rows].tolist(), issued[rows, VALUE].tolist(), last_lab[rows].tolist())
 

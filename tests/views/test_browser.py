@@ -146,7 +146,12 @@ def test_the_report_stands_alone_and_opens_with_its_answer(page, report):
     assert_names_stay_text(page)
     whole = page.evaluate(X_RANGE)
     drag_across_trend(page)
-    assert page.evaluate(X_RANGE) != whole
+    wait_for(page, f"{trace('learned')}.x.length < 15")
+    page.locator(".trend .nsewdrag").first.dblclick()
+    wait_for(page, f"{trace('learned')}.x.length > 40")
+    assert page.evaluate(X_RANGE) == whole
+    page.get_by_role("button", name="Latest results").click()
+    assert whole[0] < page.evaluate(X_RANGE)[0] < page.evaluate(X_RANGE)[1] == whole[1]
     assert_fits_a_phone(page)
     assert requests == [address]
 

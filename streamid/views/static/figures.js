@@ -6,7 +6,7 @@ const axis = (settings) => ({ gridcolor: colour("grid"), linecolor: colour("rule
 const axisTitle = (text, unit) => ({ text: plotText([text, unit].filter(Boolean).join(", ")), standoff: 8, font: { size: 12 } });
 
 /** With nothing to plot, a `notice` stands in its place. */
-function draw(element, traces, layout, notice) {
+function draw(element, traces, layout, notice, doubleClick = "reset") {
   if (notice) return element.setAttribute("data-notice", notice);
   element.removeAttribute("data-notice");
   const common = {
@@ -17,7 +17,7 @@ function draw(element, traces, layout, notice) {
     showlegend: false,
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must be able to scroll past
   };
-  const config = { displayModeBar: false, responsive: true, showTips: false, typesetMath: false, doubleClick: "reset" };
+  const config = { displayModeBar: false, responsive: true, showTips: false, typesetMath: false, doubleClick };
   Plotly.react(element, traces, { ...common, ...layout, width: element.clientWidth }, config);
 }
 
@@ -111,6 +111,7 @@ function drawTrend(section, { figures, unit }, zone, zoom = {}) {
   const margin = 0.02 * (y[1] - y[0]);
   for (const trace of zoom.y ? [] : dots) {
     // A result that is off the scale stays in sight at the edge, as an arrow.
+    if (trace.y.every((value) => y[0] <= value && value <= y[1])) continue;
     const symbol = trace.y.map((value) => (value > y[1] ? "triangle-up" : value < y[0] ? "triangle-down" : (trace.marker.symbol ?? "circle")));
     Object.assign(trace, { marker: { ...trace.marker, symbol }, y: trace.y.map((value) => Math.min(Math.max(value, y[0] + margin), y[1] - margin)) });
   }
@@ -137,7 +138,18 @@ function drawTrend(section, { figures, unit }, zone, zoom = {}) {
     yaxis2: { domain: [0, 0.03], range: [-1, 1], visible: false, fixedrange: true },
     shapes: limits.map((at) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: at, y1: at, line: dashed })),
   };
-  draw(element, traces, layout, isEmpty && "No forecast and no lab result in this period");
+  draw(element, traces, layout, isEmpty && "No forecast and no lab result in this period", false);
+}
+
+/** Tells `onZoom` the ranges that the reader has changed, or null for a return to the whole. Once is enough. */
+function watchZoom(plot, onZoom) {
+  if (!plot.on || plot.dataset.watched) return; // plotly adds `on` with the first plot
+  plot.dataset.watched = true;
+  plot.on("plotly_doubleclick", () => onZoom(null));
+  plot.on("plotly_relayout", (change) => {
+    const moved = ["x", "y"].filter((name) => `${name}axis.range[0]` in change || `${name}axis.range[1]` in change);
+    if (moved.length) onZoom(Object.fromEntries(moved.map((name) => [name, [...plot.layout[`${name}axis`].range]])));
+  });
 }
 
 function drawComparison(section, { figures, unit }, zone, revision = "report") {

@@ -6,7 +6,6 @@ const SOON = 200; // while older history is still being read
 const PATIENCE = 8000;
 
 const byId = (id) => document.getElementById(id);
-const trendPlot = document.querySelector(".trend");
 const view = { chosen: null, span: "", zoom: {}, overview: null, zone: null, heardAt: null, round: 0, timer: 0, dragging: false };
 
 /** The answer, or its `failure` in words. */
@@ -100,13 +99,10 @@ function showOutput(output) {
   }
   showControls();
   if (view.dragging) return;
-  const isFirst = !trendPlot.on; // plotly adds this with the first plot
   drawTrend(section, subject, view.zone, view.zoom);
   drawComparison(section, subject, view.zone, view.chosen);
   section.dataset.shown = view.chosen;
-  if (!isFirst || !trendPlot.on) return;
-  trendPlot.on("plotly_relayout", noteZoom);
-  trendPlot.on("plotly_doubleclick", () => look({ zoom: {} }));
+  watchZoom(section.querySelector(".trend"), (ranges) => look({ zoom: ranges ? { ...view.zoom, ...ranges } : {} }));
 }
 
 function showControls() {
@@ -117,12 +113,6 @@ function showControls() {
 }
 
 /** A zoomed period is asked for anew, and so comes in finer detail. */
-function noteZoom(change) {
-  const moved = (name) => `${name}axis.range[0]` in change || `${name}axis.range[1]` in change;
-  const ranges = ["x", "y"].filter(moved).map((name) => [name, [...trendPlot.layout[`${name}axis`].range]]);
-  if (ranges.length) look({ zoom: { ...view.zoom, ...Object.fromEntries(ranges) } });
-}
-
 function look(change) {
   Object.assign(view, change);
   showControls();
