@@ -11,7 +11,7 @@ from streamid.models.contract import CATEGORY_FLOOR, Floats, Tuning
 
 Ints = NDArray[np.int64]
 MOST_GRADES = 24  # per input; rarer ones share the column-free "other"
-CLIP = 6.0  # deviations
+CLIP = 12.0  # deviations
 _SWEEPS = 6
 _RIDGE = 0.1
 _SAMPLED_LAGS = 16
@@ -33,16 +33,16 @@ class Columns:
 
     @classmethod
     def restored(cls, stored: Tuning) -> "Columns":
-        arrays = {name: np.array(values, dtype=np.float64) for name, values in stored.items()}
-        count = len(stored["source"])
-        arrays["stand_in"] = arrays["stand_in"].reshape(count, count)
-        return cls(**arrays | {"source": np.array(stored["source"], dtype=np.int64)})
+        rest = (np.array(stored[field.name], dtype=np.float64) for field in fields(cls)[1:])
+        return cls(np.array(stored["source"], dtype=np.int64), *rest)
 
-    def standardise(self, windows: Floats) -> tuple[Floats, Floats]:
-        """Both (windows, columns, lags): the readings with gaps filled, and the deviation of each filled-in value."""
-        return _standardise(
-            windows, self.source, self.grade, self.centre, self.scale, self.limit, self.persistence, self.stand_in
-        )
+    def standardise(self, windows: Floats) -> tuple[Floats, Floats, bool]:
+        """The readings with gaps filled and each one's deviation, both (windows, columns, lags), and if any was."""
+        z, doubt = np.empty((2, len(windows), len(self.source), windows.shape[1]))
+        gaps = _scale(windows, self.source, self.grade, self.centre, self.scale, self.limit, z, doubt)
+        if gaps:
+            _fill(z, doubt, self.persistence, self.stand_in)
+        return z, doubt, gaps
 
 
 def fit_columns(windows: Floats, inputs: list[int], bounded: list[int]) -> Columns:
@@ -91,59 +91,52 @@ def _centre_and_scale(readings: Floats) -> tuple[float, float]:
     return float(trimmed.mean()), float(trimmed.std())
 
 
-@njit(cache=True, nogil=True)
-def _standardise(
-    windows: Floats,
-    source: Ints,
-    grade: Floats,
-    centre: Floats,
-    scale: Floats,
-    limit: Floats,
-    persistence: Floats,
-    stand_in: Floats,
-) -> tuple[Floats, Floats]:
-    count, lags = len(source), windows.shape[1]
-    z, doubt = np.empty((len(windows), count, lags)), np.zeros((len(windows), count, lags))
+@njit(cache=True, nogil=True, error_model="numpy")
+def _scale(
+    windows: Floats, source: Ints, grade: Floats, centre: Floats, scale: Floats, limit: Floats, z: Floats, doubt: Floats
+) -> bool:
+    gaps = 0
     for i in range(len(windows)):
-        gaps = False
-        for c in range(count):
-            k, inverse = source[c], 1 / scale[c]
-            for lag in range(lags):
+        for c in range(len(source)):
+            k, code, middle, inverse, most = source[c], grade[c], centre[c], 1 / scale[c], limit[c]
+            for lag in range(windows.shape[1]):
                 x = windows[i, lag, k]
-                if grade[c] > 0 and np.isfinite(x):
-                    x = 1.0 if x == grade[c] else 0.0
-                if -np.inf < x < CATEGORY_FLOOR:
-                    z[i, c, lag] = min(max((x - centre[c]) * inverse, -limit[c]), limit[c])
-                else:
-                    z[i, c, lag], doubt[i, c, lag], gaps = 0.0, 1.0, True
-        if gaps:
-            _fill(z[i], doubt[i], persistence, stand_in)
-    return z, doubt
+                if code > 0 and abs(x) < np.inf:
+                    x = 1.0 if x == code else 0.0
+                sound = -np.inf < x < CATEGORY_FLOOR
+                z[i, c, lag] = min(max((x - middle) * inverse, -most), most) if sound else 0.0
+                doubt[i, c, lag] = 0.0 if sound else 1.0
+                gaps += not sound
+    return gaps > 0
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _fill(z: Floats, doubt: Floats, persistence: Floats, stand_in: Floats) -> None:
     """A gap takes the nearest reading, fading with distance into what the other columns suggest."""
-    count, lags = z.shape
-    trust, held = np.ones((count, lags)), z.copy()
-    gappy = np.zeros(count, np.bool_)
-    for c in range(count):
-        for lag in range(lags):
-            if doubt[c, lag] > 0:
-                gappy[c] = True
-                trust[c, lag] = trust[c, lag - 1] * persistence[c] if lag else 0.0
-                held[c, lag] = held[c, lag - 1] if lag else 0.0
-        for lag in range(lags - 2, -1, -1):
-            if doubt[c, lag] > 0 and trust[c, lag + 1] * persistence[c] > trust[c, lag]:
-                trust[c, lag], held[c, lag] = trust[c, lag + 1] * persistence[c], held[c, lag + 1]
-    suggested = np.empty(lags)
-    for _ in range(_SWEEPS):
-        for c in range(count):
-            if gappy[c]:
-                suggested.fill(0.0)
-                for other in range(count):
-                    for lag in range(lags):
-                        suggested[lag] += stand_in[c, other] * z[other, lag]
+    count, lags = z.shape[1], z.shape[2]
+    trust, held, suggested = np.empty((count, lags)), np.empty((count, lags)), np.empty(lags)
+    for i in range(len(z)):
+        for sweep in range(_SWEEPS):
+            for c in range(count):
+                gaps = 0
                 for lag in range(lags):
-                    z[c, lag] = trust[c, lag] * held[c, lag] + (1 - trust[c, lag]) * suggested[lag]
-                    doubt[c, lag] = np.sqrt(1 - trust[c, lag] ** 2)
+                    gaps += doubt[i, c, lag] > 0
+                if not gaps:
+                    continue
+                if sweep == 0:
+                    for lag in range(lags):
+                        trust[c, lag], held[c, lag] = 1 - doubt[i, c, lag], z[i, c, lag]
+                    for step in range(2 * lags - 2):  # to the oldest row and back
+                        lag = step + 1 if step < lags - 1 else 2 * lags - 3 - step
+                        near = lag - 1 if step < lags - 1 else lag + 1
+                        if trust[c, near] * persistence[c] > trust[c, lag]:
+                            trust[c, lag], held[c, lag] = trust[c, near] * persistence[c], held[c, near]
+                for lag in range(lags):
+                    suggested[lag] = 0.0
+                for other in range(count):
+                    weight = stand_in[c, other]
+                    for lag in range(lags):
+                        suggested[lag] += weight * z[i, other, lag]
+                for lag in range(lags):
+                    z[i, c, lag] = trust[c, lag] * held[c, lag] + (1 - trust[c, lag]) * suggested[lag]
+                    doubt[i, c, lag] = np.sqrt(1 - trust[c, lag] * trust[c, lag])

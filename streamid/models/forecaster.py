@@ -12,27 +12,19 @@ from types import MappingProxyType
 import numpy as np
 
 from streamid.models import blend
-from streamid.models.contract import (
-    TRACE_WIDTH,
-    Design,
-    Floats,
-    Identification,
-    Prediction,
-    Sample,
-    Tuning,
-    TuningJob,
-)
+from streamid.models.contract import TRACE_WIDTH, Design, Floats, Identification, Prediction, Sample, Tuning, TuningJob
 from streamid.models.identification import EXPLAINS_NOTHING, effects_of, equation_of, explained_share
+from streamid.models.jobs import Job
 from streamid.models.joint import Joint
-from streamid.models.samples import Lab, Labs, Schedule, fingerprint
-from streamid.models.static import NAMES, StaticMembers, tune_members
-from streamid.models.tuning import VARIANTS, Tuned, tune
+from streamid.models.samples import Lab, Labs, Schedule
+from streamid.models.static import MEMBERS, StaticMembers, tune_members
+from streamid.models.tuning import Tuned, tune
+from streamid.models.variants import VARIANTS
 
-FORMAT = 1  # of the tunings: raise it when they are to be read or made differently
-JOINT_SCHEDULE = Schedule(growth=0.2, longest=128, seen=400)
+JOINT_SCHEDULE = Schedule(growth=0.2, longest=160, seen=400)
 MEMBER_SCHEDULE = Schedule(growth=0.4, longest=2**62, seen=500)  # uncapped, since adopting one reads every lab
-MEMBERS = "members"
-MEMBER_PRIOR = 0.02
+CANDIDATES = (*(variant.name for variant in VARIANTS), *MEMBERS)
+PRIOR_WEIGHTS = {"linear": 0.5, "responses": 1.0, "bands": 1.5, "projection": 0.05, "tmodel": 0.05}
 
 
 class _Output:
@@ -40,43 +32,45 @@ class _Output:
 
     def __init__(self, design: Design, index: int) -> None:
         self.design, self.index, self.spec = design, index, design.outputs[index]
-        self.job = f"joint:{self.spec.name}"
-        own = replace(self.spec, related=None, low=0.0, high=0.0)  # these do not bear on a tuning
-        self.setting = repr((FORMAT, design.inputs, design.step, design.lags, design.method == "auto", own))
+        alone = Design(design.inputs, (replace(self.spec, related=None),), design.step, design.lags, design.method)
+        self.job = Job(f"joint:{self.spec.name}", alone)
         self.labs = Labs()
-        self.tuned: Tuned | None = None
         self.joint: Joint | None = None
         self.changed = False
-        self.prior = np.zeros(blend.CANDIDATES)
-        self.prior[: len(VARIANTS)] = design.method == "auto"
-        self.prior[-len(NAMES) :] = [MEMBER_PRIOR * (design.method in ("auto", name)) for name in NAMES]
+        self.prior = np.array([PRIOR_WEIGHTS[name] * (design.method in ("auto", name)) for name in CANDIDATES])
+        self._served: Tuning | None = None
+
+    def due(self) -> list[TuningJob]:
+        labs = self.labs.to_tune(JOINT_SCHEDULE)
+        return self.job.due(labs, lambda: tune(self.design, self.index, labs).stored())
 
     def refresh(self) -> None:
         self.changed, rows = False, self.labs.rows
         if not rows:
             self.joint = None
             return
-        if self.tuned is None:
+        tuning = self.job.serving([rows])
+        if tuning is None:
             self.joint = Joint(self.design, self.index, tune(self.design, self.index, rows[-100:], search=False))
-        elif self.joint is None or self.joint.tuned is not self.tuned:
-            self.joint = Joint(self.design, self.index, self.tuned)
+        elif self.joint is None or tuning is not self._served:
+            self.joint = Joint(self.design, self.index, Tuned.restored(tuning))
+        self._served = tuning
         self.joint.follow(rows)
         recent = rows[-blend.REMEMBERED :]
         traces, values = np.array([lab.trace for lab in recent]), np.array([lab.value for lab in recent])
         self.weights = blend.weigh(traces, values, self.prior)
-        width = blend.calibrate(traces, values)
-        self.settings = np.array([width, self.joint.scales.scale, self.spec.low, self.spec.high])
+        self.leader = int(self.weights[: len(self.joint.processes)].argmax())
+        width, least_reach = blend.calibrate(traces, values), blend.NINETY * self.spec.repeatability
+        self.settings = np.array([width, self.joint.scales.scale, least_reach, self.spec.low, self.spec.high, 0.0])
 
 
 class Forecaster:
     def __init__(self, design: Design, tunings: Mapping[str, Tuning] = MappingProxyType({})) -> None:
         self.design = design
         self._outputs = [_Output(design, index) for index in range(len(design.outputs))]
-        self._settings = {output.job: output.setting for output in self._outputs} | {MEMBERS: repr((FORMAT, design))}
-        self._saw: dict[str, str] = {}  # by job: the fingerprint of what its tuning saw
-        self._due: list[TuningJob] | None = None
-        self._member_tuning: Tuning | None = None
+        self._member_job = Job("members", design)
         self._members: StaticMembers | None = None
+        self._due: list[TuningJob] | None = None
         self._changed = False
         for name, tuning in tunings.items():
             self.adopt(name, tuning)
@@ -88,59 +82,51 @@ class Forecaster:
         output.labs.put(lab)
         if self._members is not None:
             self._members.put(sample.output, lab)
-        self._note_change(output)
+        output.changed, self._changed, self._due = True, True, None
 
     def drop(self, output: int, key: str) -> None:
         if self._outputs[output].labs.drop(key) is not None:
             if self._members is not None:
                 self._members.drop(output, key)
-            self._note_change(self._outputs[output])
-
-    def _note_change(self, output: _Output) -> None:
-        output.changed = self._changed = True
-        self._due = None
+            self._outputs[output].changed, self._changed, self._due = True, True, None
 
     def due(self) -> list[TuningJob]:
-        """The jobs whose stored result is missing, or saw other labs than it should have."""
+        """The jobs whose result is missing, or saw other labs than it should have."""
         if self._due is None:
-            self._due = []
-            for output in self._outputs:
-                if output.labs.rows:
-                    labs = output.labs.to_tune(JOINT_SCHEDULE)
-                    self._require(output.job, labs, partial(_tune_joint, self.design, output.index, labs))
             seen = [output.labs.to_tune(MEMBER_SCHEDULE) for output in self._outputs]
-            if any(seen):
-                self._require(MEMBERS, [lab for own in seen for lab in own], partial(tune_members, self.design, seen))
+            self._due = [job for output in self._outputs for job in output.due()]
+            work = partial(tune_members, self.design, seen)
+            self._due += self._member_job.due([lab for own in seen for lab in own], work)
         return list(self._due)
-
-    def _require(self, name: str, labs: list[Lab], work: partial[Tuning]) -> None:
-        setting = self._settings[name]
-        stamps = {"design": fingerprint(setting, []), "saw": fingerprint(setting, labs)}
-        if self._due is not None and self._saw.get(name) != stamps["saw"]:
-            self._due.append(TuningJob(name, lambda: work() | stamps))
 
     def adopt(self, name: str, tuning: Tuning) -> None:
         """Use a job's result from now on. One that was made for another design is ignored."""
-        if name not in self._settings or tuning.get("design") != fingerprint(self._settings[name], []):
-            return
-        self._saw[name], self._due, self._changed = tuning["saw"], None, True
-        if name == MEMBERS:
-            self._member_tuning, self._members = tuning, None
+        self._changed, self._due = True, None
+        if name == self._member_job.name:
+            self._member_job.adopt(tuning)
+            self._members = None
         for output in self._outputs:
-            if output.job == name:
-                output.tuned, output.changed = Tuned.restored(tuning), True
+            if name == output.job.name:
+                output.job.adopt(tuning)
+                output.changed = True
 
     def _refresh(self) -> None:
         for output in self._outputs:
             if output.changed:
                 output.refresh()
+        labs = [output.labs.rows for output in self._outputs]
+        if (tuning := self._member_job.serving(labs)) is None:
+            self._members = None
+        elif self._members is None:
+            self._members = StaticMembers(self.design, tuning, labs)
         for output in self._outputs:
-            if output.joint is not None:
-                related = range(len(self._outputs)) if output.spec.related is None else output.spec.related
-                joints = [self._outputs[k].joint for k in related if k != output.index]
-                output.joint.couple([joint for joint in joints if joint is not None])
-        if self._members is None and self._member_tuning is not None:
-            self._members = StaticMembers(self.design, self._member_tuning, [one.labs.rows for one in self._outputs])
+            if output.joint is None:
+                continue
+            related = range(len(self._outputs)) if output.spec.related is None else output.spec.related
+            joints = [self._outputs[k].joint for k in related if k != output.index]
+            output.joint.couple([joint for joint in joints if joint is not None])
+            biases = [0.0] * len(MEMBERS) if self._members is None else self._members.biases(output.index)
+            output.settings[-1] = output.weights[len(VARIANTS) :] @ biases
         self._changed = False
 
     def predict(self, windows: Floats, times: Floats) -> Prediction:
@@ -150,25 +136,25 @@ class Forecaster:
         windows, times = np.ascontiguousarray(windows, np.float64), np.ascontiguousarray(times, np.float64)
         outputs, ticks = len(self._outputs), len(times)
         figures, traces = np.empty((outputs, 4, ticks)), np.empty((outputs, ticks, TRACE_WIDTH))
-        strange, new_grade = np.empty((ticks, outputs), np.int64), np.empty((ticks, outputs), np.bool_)
-        members = np.full((outputs, len(NAMES), ticks), np.nan)
+        strange, new_grade = np.empty((outputs, ticks), np.int64), np.empty((outputs, ticks), np.bool_)
+        members, distance = np.full((outputs, len(MEMBERS), ticks), np.nan), np.empty(ticks)
         if self._members is not None:
             self._members.predict(windows, members)
-        for k, output in enumerate(self._outputs):
-            if output.joint is None:
-                figures[k], traces[k], strange[:, k], new_grade[:, k] = np.nan, np.nan, -1, False
+        discrepancies: dict[Joint, Floats] = {}
+        for k, own in enumerate(self._outputs):
+            if own.joint is None:
+                figures[k], traces[k], strange[k], new_grade[k] = np.nan, np.nan, -1, False
                 continue
-            distance, strange[:, k], is_new = output.joint.novelty(windows)
-            new_grade[:, k] = is_new
-            variants = output.joint.predict(windows, times)
+            own.joint.coverage.check(windows, distance, strange[k], new_grade[k])
+            variants = own.joint.predict(windows, times, own.leader, discrepancies)
             blend.combine(
-                variants, members[k], output.weights, distance, is_new, output.settings, figures[k], traces[k]
+                variants, members[k], own.weights, distance, new_grade[k], own.settings, figures[k], traces[k]
             )
         value, lower, upper, bias = figures.transpose(1, 2, 0)
-        return Prediction(value, lower, upper, bias, strange, new_grade, traces.transpose(1, 0, 2))
+        return Prediction(value, lower, upper, bias, strange.T, new_grade.T, traces.transpose(1, 0, 2))
 
     def identify(self, output: int) -> Identification | None:
-        """What the data shows about each input's effect on this output."""
+        """What the data shows about each input's effect on this output. None before its first sample."""
         if self._changed:
             self._refresh()
         own = self._outputs[output]
@@ -178,16 +164,11 @@ class Forecaster:
         def forecast(windows: Floats) -> Floats:
             return self.predict(windows, np.full(len(windows), joint.labs[-1].time)).trace[:, output, blend.UNBIASED]
 
-        effects, level = effects_of(self.design, joint, forecast, int(own.weights[: len(joint.processes)].argmax()))
+        effects, level = effects_of(self.design, joint, forecast, own.leader)
         equation = equation_of(own.spec.name, joint, effects, level)
         if self._members is not None and self.design.method != "auto":
             equation = self._members.equation(self.design.method, output)
         explained = explained_share(joint.labs)
         nothing = explained is not None and explained < EXPLAINS_NOTHING
-        weights = dict(zip((*VARIANTS, *NAMES), own.weights.tolist(), strict=True))
-        members = {name: weights[name] for name, prior in zip(weights, own.prior, strict=True) if prior}
-        return Identification(equation, effects, explained or 0.0, nothing, members)
-
-
-def _tune_joint(design: Design, output: int, labs: list[Lab]) -> Tuning:
-    return tune(design, output, labs).stored()
+        weights = {name: float(own.weights[c]) for c, name in enumerate(CANDIDATES) if own.prior[c]}
+        return Identification(equation, effects, explained or 0.0, nothing, weights)

@@ -1,6 +1,7 @@
 """What the labs show about each input: associations in the data, not what a move would cause."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from streamid.models.joint import FREE_GAIN, Joint
 from streamid.models.process import LINEAR
 from streamid.models.samples import Lab, windows_of
 
-NINETY = 1.645  # deviations on each side of a 90% interval
 FEWEST_LABS = 10
 NEGLIGIBLE_GAIN = 0.1  # standardised: an interval this narrow says something even about a gain near zero
 EXPLAINS_NOTHING = 0.1
@@ -40,17 +40,20 @@ def effects_of(
     means, deviations = _free_gains(joint, z)
     for c, slope in zip(numeric, slopes, strict=True):
         k, unit = int(columns.source[c]), scale / columns.scale[c]
-        low, high = min(means[c] - NINETY * deviations[c], slope), max(means[c] + NINETY * deviations[c], slope)
+        reach = blend.NINETY * np.hypot(deviations[c], slope - means[c])  # two estimates that differ are both in doubt
+        low, high = slope - reach, slope + reach
         at_bound = False
         if c < len(joint.limits):
             at_bound = bool(joint.coefficients[variant][c] in joint.limits[c])
             slope, low, high = np.clip([slope, low, high], *joint.limits[c])
         pinned = len(joint.labs) >= FEWEST_LABS and high - low <= max(abs(slope), 2 * NEGLIGIBLE_GAIN)
-        gains = [float(figure * unit) if pinned or at_bound else None for figure in (slope, low, high)]
         dead_time, spread, settling_time = joint.tuned.timing[:, c].tolist()
-        timed = pinned and low * high > 0 and spread <= max(2.5, dead_time / 4) and design.lags > 1
-        times = [rows * design.step if timed else None for rows in (dead_time, settling_time)]
-        effects[k] = InputEffect(design.inputs[k], effects[k].importance, *gains, *times, at_bound=at_bound)
+        if pinned or at_bound:
+            gain, lower, upper = (float(figure * unit) for figure in (slope, low, high))
+            effects[k] = replace(effects[k], gain=gain, gain_lower=lower, gain_upper=upper, at_bound=at_bound)
+        if pinned and low * high > 0 and spread <= max(2.5, dead_time / 4) and design.lags > 1:
+            dead_time, settling_time = (round(rows) * design.step for rows in (dead_time, settling_time))
+            effects[k] = replace(effects[k], dead_time=dead_time, settling_time=settling_time)
     return tuple(effects), float(forecast(steady[None])[0])
 
 
@@ -59,24 +62,25 @@ def _free_gains(joint: Joint, z: Floats) -> tuple[Floats, Floats]:
     process = joint.processes[0]
     covariance, count = process.covariance, z.shape[1]
     priors = (covariance.variances[LINEAR] * covariance.weights[0]).reshape(count, -1)
-    features = process.features[: process.count].reshape(len(z), count, -1)
-    through_bands = process.whiten(np.ascontiguousarray(np.einsum("icb,cb->ci", features, priors)))
-    responses = FREE_GAIN * process.whiten(np.ascontiguousarray(np.einsum("icl,cl->ci", z, joint.tuned.responses)))
+    features = process.features.reshape(len(z), count, -1)
+    through_bands = process.whiten(np.einsum("icb,cb->ci", features, priors))
+    responses = FREE_GAIN * process.whiten(np.einsum("icl,cl->ci", z, joint.tuned.responses))
     shared = through_bands + FREE_GAIN * responses  # each gain's covariance with the whitened results
     solved = shared - np.linalg.solve(np.eye(count) + responses @ responses.T, responses @ shared.T).T @ responses
     variances = priors.sum(axis=1) + FREE_GAIN**2 - (solved * shared).sum(axis=1)
-    return solved @ process.whitened[: process.count], np.sqrt(np.maximum(variances, 0))
+    return solved @ process.whitened, np.sqrt(np.maximum(variances, 0))
 
 
 def _importance(joint: Joint, z: Floats, variant: int, inputs: int) -> Floats:
     """Shares of how far the forecast moves when one input's history is swapped with another lab's."""
     picks = np.linspace(0, len(z) - 1, 2 * _SWAPPED_LABS).round().astype(int)
     own, other = z[picks[::2]], z[np.roll(picks[1::2], _SWAPPED_LABS // 3)]
-    process, still, now = joint.processes[variant], np.zeros_like(own), np.zeros(len(own))
+    now, result = np.zeros(len(own)), np.empty((3, len(own)))
 
     def mean(columns: Floats) -> Floats:
-        bounded = joint.through_responses(columns) @ joint.coefficients[variant][: len(joint.limits)]
-        return process.predict(joint.duals[variant], columns, still, now, False)[0] + bounded
+        joint.processes[variant].predict(joint.duals[variant], joint.points(variant, columns), now, False, result)
+        bounded = zip(joint.coefficients[variant], joint.bounded(columns), strict=False)
+        return result[0] + sum(gain * regressor for gain, regressor in bounded)
 
     before, moves = mean(own), np.zeros(inputs)
     for k in np.unique(joint.columns.source):

@@ -12,14 +12,28 @@ from streamid.models.contract import Floats
 _GAIN_SIZES = np.array([0.05, 0.2, 0.6, 2.0])  # the prior on a standardised gain is a mixture of these deviations
 
 
+def tips(lags: int, ratio: float) -> Floats:
+    """The lags that bands centre on, from the newest row to the oldest, each about `ratio` times the last."""
+    found = [0]
+    while found[-1] < lags - 1:
+        found.append(min(max(found[-1] + 1, round((found[-1] + 1) * ratio) - 1), lags - 1))
+    return np.array(found, dtype=np.float64)
+
+
 @lru_cache(maxsize=32)
-def bands(lags: int, ratio: float) -> tuple[Floats, Floats]:
-    """Overlapping triangles of unit area, each `ratio` times as far back as the last, and the lags of their tips."""
-    tips = [0]
-    while tips[-1] < lags - 1:
-        tips.append(min(max(tips[-1] + 1, round((tips[-1] + 1) * ratio) - 1), lags - 1))
-    basis = np.array([np.interp(np.arange(lags), tips, tip) for tip in np.eye(len(tips))])
-    return basis / basis.sum(axis=1, keepdims=True), np.array(tips, dtype=np.float64)
+def triangles(lags: int, ratio: float) -> Floats:
+    """Bands of unit area that each reach to their neighbours' tips, and so add up to any broken line."""
+    centres = tips(lags, ratio)
+    bands = np.array([np.interp(np.arange(lags), centres, tip) for tip in np.eye(len(centres))])
+    return bands / bands.sum(axis=1, keepdims=True)
+
+
+@lru_cache(maxsize=32)
+def gamma_filters(lags: int, ratio: float) -> Floats:
+    """The impulse responses of two equal lags in series."""
+    age = np.arange(lags) + 0.5
+    bands = age * np.exp(-np.minimum(2 * age / (tips(lags, ratio)[:, None] + 0.1), 60))
+    return bands / bands.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)

@@ -40,5 +40,8 @@ class Member(Protocol):
     def predict(self, points: Floats) -> Floats:
         """(ticks, inputs) -> (ticks, outputs), NaN where it has no answer. No row depends on another, in any bit."""
 
+    def bias(self, output: int) -> float:
+        """The part of each of its forecasts that is bias correction."""
+
     def equation(self, output: int) -> str:
         """What was identified, in one line."""

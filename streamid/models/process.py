@@ -3,9 +3,10 @@
 With G the dot product of two labs' linearly weighted features, H that of their kernel-weighted ones, and r the
 distance that goes with H, two standardised results have the covariance
 
-    1 + G·(linear + gain drift(Δt)) + kernel·Matérn-3/2(r) + quadratic·H² + bias drift(Δt) + noise
+    1 + G·(linear + gain drift(Δt)) + kernel·Matérn-3/2(r) + quadratic·H² + bias drift(Δt) + jumps + noise
 
 Each drift term is Re(amplitude·e^(−rate·|Δt|)) with complex numbers, which covers rough, smooth and swinging drift.
+A jump is a free step in the bias, allowed wherever several labs in a row have missed to one side.
 The Cholesky factor grows by rows, so adding labs one by one and rebuilding give the same bits.
 """
 
@@ -20,8 +21,14 @@ from streamid.models.contract import Floats
 Complexes = NDArray[np.complex128]
 Singles = NDArray[np.float32]
 LINEAR, KERNEL, QUADRATIC, NOISE = range(4)
-OUTLIER = 3.0  # deviations
-_SUMS = {"reassoc", "contract"}
+OUTLIER = 4.0  # deviations: a wilder result counts as one that is just this far off
+JUMP = 4.2  # deviations of the mean of a run of misses, each counted up to three
+LONGEST_RUN = 8
+_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE = range(4)
+# Reordering is allowed only where the inner loops store nothing. Elsewhere the compiler would choose between two
+# orders at run time, by the arrays' addresses, and equal inputs would no longer give equal bits.
+_summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -32,58 +39,73 @@ class Covariance:
 
 
 class Process:
-    def __init__(self, covariance: Covariance, basis: Floats, capacity: int) -> None:
-        """`basis` is (columns, features per column, lags), or (1, ...) for one that all columns share."""
-        self.covariance, self.basis, self.count = covariance, basis, 0
-        self.features = np.empty((capacity, covariance.weights.shape[1]), np.float32)
-        self.times = np.empty(capacity)
-        self.decays = np.empty((len(covariance.drifts), capacity), np.complex128)  # from the lab before
-        self.factor = np.empty(capacity * (capacity + 1) // 2)  # the rows of the lower triangle
-        self.whitened = np.empty(capacity)  # the results, solved by the factor
-        self._arrays = (basis, covariance.variances, covariance.weights, covariance.drifts)
-        self._arrays += (self.features, self.times, self.decays, self.factor)
+    def __init__(self, covariance: Covariance, capacity: int) -> None:
+        self.covariance, self.capacity, self.count = covariance, capacity, 0
+        self._features = np.empty((capacity, covariance.weights.shape[1]), np.float32)
+        self._by_lab = np.empty((4, capacity))
+        self._decays = np.empty((len(covariance.drifts), capacity), np.complex128)  # since the lab before
+        self._factor = np.empty(capacity * (capacity + 1) // 2)  # its rows, with the diagonal inverted
+        self._arrays = (*vars(covariance).values(), self._features, self._by_lab, self._decays, self._factor)
 
-    def extend(self, keep: int, z: Floats, doubt: Floats, times: Floats, values: Floats, noise: Floats) -> None:
+    @property
+    def features(self) -> Singles:
+        return self._features[: self.count]
+
+    @property
+    def whitened(self) -> Floats:
+        """The results solved by the factor: each one's miss, in deviations, given those before it."""
+        return self._by_lab[_WHITENED, : self.count]
+
+    @property
+    def jumps(self) -> Floats:
+        """The variance of all the jumps up to each lab."""
+        return self._by_lab[_JUMPS, : self.count]
+
+    def usual_variance(self) -> float:
+        """Of the newest results, each given those before it."""
+        rows = np.arange(max(0, self.count - 15), self.count)
+        return float(np.sort(self._factor[rows * (rows + 3) // 2])[len(rows) // 2] ** -2)
+
+    def extend(self, keep: int, points: Floats, times: Floats, values: Floats, noise: Floats) -> None:
         """Keep the first labs and add these after them, in time order."""
-        _extend(*self._arrays, self.whitened, keep, z, doubt, times, values, noise)
         self.count = keep + len(times)
+        self._features[keep : self.count] = points
+        self._by_lab[_TIME, keep : self.count] = times
+        self._by_lab[_WHITENED, keep : self.count] = values
+        self._by_lab[_EXTRA_NOISE, keep : self.count] = noise
+        _extend(*self._arrays, keep, self.count)
 
     def dense_factor(self) -> Floats:
         factor = np.zeros((self.count, self.count))
-        factor[np.tri(self.count, dtype=bool)] = self.factor[: self.count * (self.count + 1) // 2]
+        factor[np.tri(self.count, dtype=bool)] = self._factor[: self.count * (self.count + 1) // 2]
         np.fill_diagonal(factor, 1 / factor.diagonal())
         return factor
 
-    def whiten(self, columns: Floats) -> Floats:
-        """L⁻¹ applied to each row of (rows, labs)."""
-        return _whiten(self.factor, columns)
+    def whiten(self, rows: Floats) -> Floats:
+        """L⁻¹ applied to each of (rows, labs)."""
+        whitened = np.array(rows, order="C")
+        for row in whitened:
+            _forward(self._factor, row)
+        return whitened
 
     def dual(self, whitened: Floats) -> Floats:
         """L⁻ᵀ applied to it: each lab's weight in a forecast."""
-        return _dual(self.factor, whitened)
+        dual = whitened.copy()
+        _backward(self._factor, dual)
+        return dual
 
-    def predict(self, dual: Floats, z: Floats, doubt: Floats, times: Floats, with_variance: bool) -> Floats:
-        """(3, ticks): the mean, the variance of a lab result, and the part of the mean that is bias drift."""
-        return _predict(*self._arrays, dual, z, doubt, times, with_variance)
+    def predict(self, dual: Floats, points: Floats, times: Floats, with_variance: bool, result: Floats) -> None:
+        """Fill (3, ticks) with the mean, the variance of a lab result, and the part of the mean that is bias."""
+        _predict(*self._arrays, dual, points, times, with_variance, result)
 
     def drift(self, dual: Floats, times: Floats) -> Floats:
         """The bias drift at these times."""
-        return _drift(self.covariance.drifts, self.times, self.decays, dual, times)
+        drift = np.zeros(len(times))
+        _sum_drift(self.covariance.drifts, self._by_lab[_TIME], self._decays, dual, times, drift)
+        return drift
 
 
-@njit(cache=True, nogil=True, fastmath=_SUMS)
-def project(basis: Floats, z: Floats, features: Floats) -> None:
-    per_column = basis.shape[1]
-    for c in range(len(z)):
-        own = c if len(basis) > 1 else 0
-        for b in range(per_column):
-            total = 0.0
-            for lag in range(z.shape[1]):
-                total += basis[own, b, lag] * z[c, lag]
-            features[c * per_column + b] = total
-
-
-@njit(cache=True, nogil=True, fastmath=_SUMS)
+@_summing
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for j in range(len(b)):
@@ -91,191 +113,176 @@ def _dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=_SUMS)
+@_summing
 def _forward(factor: Floats, column: Floats) -> None:
     start = 0
     for i in range(len(column)):
-        row, total = factor[start : start + i + 1], 0.0
+        row, total = factor[start:], 0.0
         for j in range(i):
             total += row[j] * column[j]
-        column[i] = (column[i] - total) * row[i]  # the diagonal is kept inverted
+        column[i] = (column[i] - total) * row[i]
         start += i + 1
 
 
-@njit(cache=True, nogil=True)
-def _whiten(factor: Floats, columns: Floats) -> Floats:
-    whitened = columns.copy()
-    for i in range(len(whitened)):
-        _forward(factor, whitened[i])
-    return whitened
-
-
-@njit(cache=True, nogil=True)
-def _dual(factor: Floats, whitened: Floats) -> Floats:
-    dual = whitened.copy()
-    for i in range(len(dual) - 1, -1, -1):
+@_compiled
+def _backward(factor: Floats, column: Floats) -> None:
+    for i in range(len(column) - 1, -1, -1):
         row = factor[i * (i + 1) // 2 :]
-        weight = dual[i] = dual[i] * row[i]
+        weight = column[i] = column[i] * row[i]
         for j in range(i):
-            dual[j] -= row[j] * weight
-    return dual
+            column[j] -= row[j] * weight
 
 
-@njit(cache=True, nogil=True)
-def _add_drift(term: Complexes, times: Floats, decays: Complexes, time: float, row: Floats) -> None:
-    """Add one drift term's covariance with each lab, walking outward from `time` by the stored decays."""
-    count = after = len(row)
-    while after and times[after - 1] > time:
-        after -= 1
-    if after:
-        share = term[0] * np.exp(-term[1] * (time - times[after - 1]))
-        for j in range(after - 1, -1, -1):
-            if abs(share.real) + abs(share.imag) < 1e-18:
-                break
-            row[j] += share.real
-            share *= decays[j]
-    if after < count:
-        share = term[0] * np.exp(-term[1] * (times[after] - time))
-        for j in range(after, count):
-            if abs(share.real) + abs(share.imag) < 1e-18:
-                break
-            row[j] += share.real
-            if j + 1 < count:
-                share *= decays[j + 1]
+@_compiled
+def _sum_drift(drifts: Complexes, times: Floats, decays: Complexes, dual: Floats, at: Floats, drift: Floats) -> None:
+    """One sweep over the labs each way, for times in rising order."""
+    count = len(dual)
+    for term in range(1, len(drifts)):
+        amplitude, rate = drifts[term, 0], drifts[term, 1]
+        carried, j = 0j, 0
+        for i in range(len(at)):
+            while j < count and times[j] <= at[i]:
+                carried = carried * decays[term, j] + dual[j]
+                j += 1
+            if j:
+                drift[i] += (amplitude * carried * np.exp(rate * (times[j - 1] - at[i]))).real
+        carried, j = 0j, count
+        for i in range(len(at) - 1, -1, -1):
+            while j and times[j - 1] > at[i]:
+                carried = dual[j - 1] + (carried * decays[term, j] if j < count else 0j)
+                j -= 1
+            if j < count:
+                drift[i] += (amplitude * carried * np.exp(rate * (at[i] - times[j]))).real
 
 
-@njit(cache=True, nogil=True)
-def _drift(drifts: Complexes, times: Floats, decays: Complexes, dual: Floats, at: Floats) -> Floats:
-    drift, row = np.empty(len(at)), np.empty(len(dual))
-    for i in range(len(at)):
-        row.fill(0.0)
-        for term in range(1, len(drifts)):
-            _add_drift(drifts[term], times, decays[term], at[i], row)
-        drift[i] = _dot(row, dual)
-    return drift
+@_summing
+def _products(features: Singles, weighted: Floats, curved: bool, products: Floats) -> None:
+    """G, H and r² with each lab. `weighted` has the point times each weight, the kernel's weights and the point."""
+    for j in range(products.shape[1]):
+        g = h = squared = 0.0
+        if curved:
+            for f in range(features.shape[1]):
+                x = np.float64(features[j, f])
+                g += weighted[0, f] * x
+                h += weighted[1, f] * x
+                squared += weighted[2, f] * (x - weighted[3, f]) * (x - weighted[3, f])
+        else:
+            for f in range(features.shape[1]):
+                g += weighted[0, f] * features[j, f]
+        products[0, j], products[1, j], products[2, j] = g, h, squared
 
 
-@njit(cache=True, nogil=True, fastmath=_SUMS)
+@_compiled
 def _covariances(
     variances: Floats,
     weights: Floats,
     drifts: Complexes,
     features: Singles,
-    times: Floats,
+    by_lab: Floats,
     decays: Complexes,
     point: Floats,
     time: float,
     row: Floats,
     bias: Floats,
 ) -> float:
-    """Fill `row` with the point's covariance with each lab and `bias` with its drift part. Returns its variance."""
-    width = len(point)
-    linear, kernel = np.empty(width), np.empty(width)
-    for f in range(width):
-        linear[f], kernel[f] = weights[0, f] * point[f], weights[1, f] * point[f]
-    row.fill(variances[LINEAR])
-    bias.fill(0.0)
-    _add_drift(drifts[0], times, decays[0], time, row)
-    own = 1 + _dot(linear, point) * (variances[LINEAR] + drifts[0, 0].real)
-    own += variances[KERNEL] + variances[QUADRATIC] * _dot(kernel, point) ** 2
-    for term in range(1, len(drifts)):
-        _add_drift(drifts[term], times, decays[term], time, bias)
-        own += drifts[term, 0].real
-    for j in range(len(row)):
-        g = h = squared = 0.0
+    """Fill `row` with the point's covariance with each lab, and `bias` with that of its bias. Returns its variance."""
+    count = after = len(row)
+    while after and by_lab[_TIME, after - 1] > time:
+        after -= 1
+    jumps = by_lab[_JUMPS, after - 1] if after else 0.0
+    for j in range(count):
+        row[j], bias[j] = variances[LINEAR], min(by_lab[_JUMPS, j], jumps)
+    own = 1 + jumps + variances[KERNEL]
+    for term in range(len(drifts)):
+        target = bias if term else row
+        own += drifts[term, 0].real if term else 0.0
+        for j, way in ((after - 1, -1), (after, 1)):  # outward from `time`, by the stored decays
+            if 0 <= j < count:
+                share = drifts[term, 0] * np.exp(-drifts[term, 1] * abs(time - by_lab[_TIME, j]))
+                while 0 <= j < count and abs(share.real) + abs(share.imag) > 1e-18:
+                    target[j] += share.real
+                    share *= decays[term, min(max(j, j + way), count - 1)]
+                    j += way
+
+    weighted, products = np.empty((4, len(point))), np.empty((3, count))
+    own_g = own_h = 0.0
+    for f in range(len(point)):
+        weighted[0, f], weighted[1, f] = weights[0, f] * point[f], weights[1, f] * point[f]
+        weighted[2, f], weighted[3, f] = weights[1, f], point[f]
+        own_g += weighted[0, f] * point[f]
+        own_h += weighted[1, f] * point[f]
+    _products(features, weighted, variances[KERNEL] > 0, products)
+    for j in range(count):
+        row[j] = 1 + bias[j] + products[0, j] * row[j] + variances[QUADRATIC] * products[1, j] * products[1, j]
         if variances[KERNEL] > 0:
-            for f in range(width):
-                x = np.float64(features[j, f])
-                g += linear[f] * x
-                h += kernel[f] * x
-                squared += weights[1, f] * (x - point[f]) ** 2
-            r = np.sqrt(3 * squared)
-            row[j] = 1 + bias[j] + g * row[j] + variances[KERNEL] * (1 + r) * np.exp(-r) + variances[QUADRATIC] * h * h
-        else:
-            for f in range(width):
-                g += linear[f] * features[j, f]
-            row[j] = 1 + bias[j] + g * row[j]
-    return own
+            r = np.sqrt(3 * products[2, j])
+            row[j] += variances[KERNEL] * (1 + r) * np.exp(-min(r, 60.0))
+    return own + own_g * (variances[LINEAR] + drifts[0, 0].real) + variances[QUADRATIC] * own_h * own_h
 
 
-@njit(cache=True, nogil=True)
-def _noise(basis: Floats, variances: Floats, weights: Floats, doubt: Floats, scratch: Floats) -> float:
-    """The lab's own noise, and what filled-in readings add to it."""
-    flat = doubt.reshape(doubt.size)
-    total = variances[NOISE]
-    if _dot(flat, flat) > 0:
-        project(basis, doubt, scratch)
-        for f in range(len(scratch)):
-            total += (variances[LINEAR] * weights[0, f] + variances[KERNEL] * weights[1, f]) * scratch[f] ** 2
-    return total
+@_compiled
+def _is_a_jump(by_lab: Floats, i: int, miss: float) -> bool:
+    """Whether lab i, with this miss in deviations, ends a run that lies too far to one side."""
+    total = min(max(miss, -3.0), 3.0)
+    for length in range(2, min(LONGEST_RUN, i) + 1):
+        j = i - length + 1
+        if by_lab[_JUMPS, j] > by_lab[_JUMPS, j - 1]:  # an upset often ends as suddenly as it began
+            return abs(miss) > OUTLIER and miss * by_lab[_WHITENED, j] < 0
+        total += min(max(by_lab[_WHITENED, j], -3.0), 3.0)
+        if total * total > JUMP * JUMP * length:
+            return True
+    return False
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _extend(
-    basis: Floats,
     variances: Floats,
     weights: Floats,
     drifts: Complexes,
     features: Singles,
-    times: Floats,
+    by_lab: Floats,
     decays: Complexes,
     factor: Floats,
-    whitened: Floats,
-    keep: int,
-    z: Floats,
-    doubt: Floats,
-    new_times: Floats,
-    values: Floats,
-    extra_noise: Floats,
+    first: int,
+    count: int,
 ) -> None:
-    point, bias = np.empty(features.shape[1]), np.empty(keep + len(values))
-    for new in range(len(values)):
-        i = keep + new
-        noise = _noise(basis, variances, weights, doubt[new], point) + extra_noise[new]
-        project(basis, z[new], point)
+    point, bias = np.empty(features.shape[1]), np.empty(count)
+    for i in range(first, count):
         for f in range(len(point)):
-            features[i, f] = point[f]
             point[f] = features[i, f]
-        times[i] = new_times[new]
+        time, start = by_lab[_TIME, i], i * (i + 1) // 2
         for term in range(len(drifts)):
-            decays[term, i] = np.exp(-drifts[term, 1] * (times[i] - times[i - 1])) if i else 0.0
-        start = i * (i + 1) // 2
+            decays[term, i] = np.exp(-drifts[term, 1] * (time - by_lab[_TIME, max(i - 1, 0)]))
         row = factor[start : start + i]
-        own = _covariances(variances, weights, drifts, features, times, decays, point, times[i], row, bias[:i])
+        own = _covariances(variances, weights, drifts, features, by_lab, decays, point, time, row, bias)
         _forward(factor, row)
-        variance = max(own - _dot(row, row), 0.0) + noise
-        miss = values[new] - _dot(whitened, row)
-        # A wild result counts as one that is just believable, unless the one before missed to the same side.
-        wild = miss * miss > OUTLIER**2 * variance
-        if wild and not (i and whitened[i - 1] * np.sign(miss) > 0.9 * OUTLIER):
-            variance = (miss / OUTLIER) ** 2
-        factor[start + i] = 1 / np.sqrt(variance)
-        whitened[i] = miss * factor[start + i]
+        variance = max(own - _dot(row, row), 1e-12 * own) + variances[NOISE] + by_lab[_EXTRA_NOISE, i]
+        miss = by_lab[_WHITENED, i] - _dot(by_lab[_WHITENED], row)
+        jump = miss * miss + variance if _is_a_jump(by_lab, i, miss / np.sqrt(variance)) else 0.0
+        by_lab[_JUMPS, i] = jump + (by_lab[_JUMPS, i - 1] if i else 0.0)
+        factor[start + i] = 1 / np.sqrt(max(variance + jump, miss * miss / (OUTLIER * OUTLIER)))
+        by_lab[_WHITENED, i] = miss * factor[start + i]
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _predict(
-    basis: Floats,
     variances: Floats,
     weights: Floats,
     drifts: Complexes,
     features: Singles,
-    times: Floats,
+    by_lab: Floats,
     decays: Complexes,
     factor: Floats,
     dual: Floats,
-    z: Floats,
-    doubt: Floats,
+    points: Floats,
     at: Floats,
     with_variance: bool,
-) -> Floats:
-    result = np.zeros((3, len(at)))
-    point, row, bias = np.empty(features.shape[1]), np.empty(len(dual)), np.empty(len(dual))
+    result: Floats,
+) -> None:
+    row, bias = np.empty(len(dual)), np.empty(len(dual))
     for i in range(len(at)):
-        project(basis, z[i], point)
-        own = _covariances(variances, weights, drifts, features, times, decays, point, at[i], row, bias)
-        result[0, i], result[2, i] = _dot(row, dual), _dot(bias, dual)
+        own = _covariances(variances, weights, drifts, features, by_lab, decays, points[i], at[i], row, bias)
+        result[0, i], result[1, i], result[2, i] = _dot(row, dual), 0.0, _dot(bias, dual)
         if with_variance:
             _forward(factor, row)
-            result[1, i] = max(own - _dot(row, row), 0.0) + _noise(basis, variances, weights, doubt[i], point)
-    return result
+            result[1, i] = max(own - _dot(row, row), 0.0) + variances[NOISE]

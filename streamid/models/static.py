@@ -13,7 +13,6 @@ from streamid.models.projection.member import ProjectionMember
 from streamid.models.samples import Lab, windows_of
 from streamid.models.tmodel.member import TModelMember
 
-NAMES = ("projection", "tmodel")
 MEMBERS: dict[str, type[member.Member]] = {"projection": ProjectionMember, "tmodel": TModelMember}
 
 
@@ -109,11 +108,14 @@ class StaticMembers:
         bounded = [f"{gains[c]:+.4g}·{self.view.design.inputs[c]}" for c in gains.nonzero()[0]]
         return " ".join([self.members[name].equation(output), *bounded])
 
+    def biases(self, output: int) -> list[float]:
+        return [self.members[name].bias(output) if name in self.members else 0.0 for name in MEMBERS]
+
     def predict(self, windows: Floats, forecasts: Floats) -> None:
         """Fill in (outputs, members, ticks)."""
         points = self.view.points(windows)
         for name, one in self.members.items():
-            own = forecasts[:, NAMES.index(name)].T
+            own = forecasts[:, list(MEMBERS).index(name)].T
             own[:] = one.predict(points)
             self.view.add_bounded(points, own)
 

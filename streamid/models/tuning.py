@@ -6,18 +6,12 @@ import numpy as np
 
 from streamid.models.columns import Columns, fit_columns
 from streamid.models.contract import Design, Floats, Tuning
-from streamid.models.fitting import Fit, Structure, fit_covariance, warp
-from streamid.models.lags import bands, shapes, weigh_shapes
-from streamid.models.process import Process
+from streamid.models.evidence import Data
+from streamid.models.fitting import Fit, Posterior, warp
+from streamid.models.lags import shapes, weigh_shapes
+from streamid.models.process import LINEAR
 from streamid.models.samples import Lab, windows_of
-
-COARSE, FINE = 2.0, 1.5
-VARIANTS = ("linear", "responses", "bands")
-LIN = dict(by_column=1.0, by_cell=0.8)
-SHP = dict(by_column=1.0, by_cell=0.7)
-BND = dict()
-DECAY = 0.7
-REST = 1.2
+from streamid.models.variants import VARIANTS, Variant, bend, project
 
 
 @dataclass(frozen=True)
@@ -43,9 +37,6 @@ class Tuned:
     responses: Floats  # (columns, lags): each column's likeliest impulse response, of unit gain
     timing: Floats  # (3, columns): dead time, its deviation, and settling time, in rows
     fits: list[Fit]
-
-    def bases(self) -> list[Floats]:
-        return _bases(self.responses)[: len(self.fits)]
 
     def stored(self) -> Tuning:
         return {
@@ -82,51 +73,35 @@ def tune(design: Design, output: int, labs: list[Lab], search: bool = True) -> T
     columns = fit_columns(windows, inputs, [k for k, _, _ in spec.gain_bounds])
     scales = _scales(labs, design.step, spec.repeatability)
     times, values, noise = scales.of(labs)
-    z, doubt = columns.standardise(windows)
+    z = columns.standardise(windows)[0]
     limits = gain_limits(design, output, columns, scales)
-    floor = (spec.repeatability / scales.scale) ** 2
-    free = np.ones(len(columns.source))
+    usable, responses = np.ones(len(columns.source)), np.zeros(z.shape[1:])
 
-    def fit(basis: Floats, structure: Structure) -> tuple[Fit, Floats]:
-        features = (z.transpose(1, 0, 2) @ basis.transpose(0, 2, 1)).transpose(1, 0, 2).reshape(len(z), -1)
-        return fit_covariance(structure, np.ascontiguousarray(features), times, values, noise, floor, search)
+    def fit(variant: Variant) -> tuple[Fit, Data]:
+        data = Data(project(z, variant.basis(responses), variant.knee), times, values, noise, np.zeros(len(labs)))
+        posterior = Posterior(variant, design.lags, usable, (spec.repeatability / scales.scale) ** 2, not limits)
+        return posterior.mode(data, search)
 
-    fine, tips = bands(design.lags, FINE)
-    places = np.log1p(tips)
-    linear = Structure(places, -DECAY * places, free, curved=False, gains_drift=False, skewed=not limits, **LIN)
-    first, marked = fit(fine[None], linear)
-    process = Process(first.covariance, fine[None], len(labs))
-    process.extend(0, z, doubt, times, np.zeros_like(values), marked)
-    own_priors = np.sqrt(first.covariance.weights[0] * first.covariance.variances[0]).reshape(len(free), -1, 1) * fine
-    chances, gains = weigh_shapes(z, warp(values, first.skew), process.dense_factor(), own_priors, limits)
-    candidates = shapes(design.lags)
-    responses = chances @ candidates.responses
+    linear, marked = fit(VARIANTS[0])
+    sizes = np.sqrt(linear.covariance.weights[0] * linear.covariance.variances[LINEAR])
+    own_priors = sizes.reshape(len(usable), -1, 1) * VARIANTS[0].basis(responses)
+    factor = linear.process(marked).dense_factor()
+    chances, gains = weigh_shapes(bend(z, VARIANTS[0].knee), warp(values, linear.skew), factor, own_priors, limits)
+    responses = chances @ shapes(design.lags).responses
+    if bounded := len(limits):  # these act through their responses alone, outside the process, with one gain each
+        gains = (chances * gains).sum(axis=1)
+        values = values - np.einsum("icl,cl,c->i", z[:, :bounded], responses[:bounded], gains[:bounded])
+        usable[:bounded] = 0
+        linear = fit(VARIANTS[0])[0]
+    others = [fit(variant)[0] for variant in VARIANTS[1:] if design.method == "auto"]
+    return Tuned(scales, columns, responses, _timing(chances, design.lags), [linear, *others])
+
+
+def _timing(chances: Floats, lags: int) -> Floats:
+    candidates = shapes(lags)
     dead_time = chances @ candidates.dead_times
     spread = np.sqrt((chances * (candidates.dead_times - dead_time[:, None]) ** 2).sum(axis=1))
-    timing = np.array([dead_time, spread, chances @ candidates.settling_times])
-    if limits:  # those inputs act through one response each, outside the process, so that their gains are plain to see
-        bounded = len(limits)
-        values = values - np.einsum(
-            "icl,cl,c->i", z[:, :bounded], responses[:bounded], (chances * gains).sum(axis=1)[:bounded]
-        )
-        free[:bounded] = 0
-        first = fit(fine[None], linear)[0]
-    fits = [first]
-    if design.method == "auto":
-        places = np.log1p(bands(design.lags, COARSE)[1])
-        _, shaped, coarse = _bases(responses)
-        plain = {"usable": free, "curved": True, "gains_drift": True, "skewed": not limits}
-        centres = np.append(-DECAY * places - REST, 0)
-        fits.append(fit(shaped, Structure(np.append(places, -100), centres, **plain, **SHP))[0])
-        fits.append(fit(coarse, Structure(places, -DECAY * places, **plain, **BND))[0])
-    return Tuned(scales, columns, responses, timing, fits)
-
-
-def _bases(responses: Floats) -> list[Floats]:
-    columns, lags = responses.shape
-    coarse = bands(lags, COARSE)[0][None]
-    shaped = np.concatenate([coarse.repeat(columns, axis=0), responses[:, None]], axis=1)
-    return [bands(lags, FINE)[0][None], shaped, coarse]
+    return np.array([dead_time, spread, chances @ candidates.settling_times])
 
 
 def _scales(labs: list[Lab], step: float, repeatability: float) -> Scales:
