@@ -63,7 +63,7 @@ def off_centre(sums: Floats, frame: Floats, inputs: int, terms: int) -> bool:
     return False
 
 
-@njit(cache=True, fastmath={"contract"})
+@njit(cache=True)
 def add_one(x: Floats, y: Floats, weight: float, forgetting: float, links: Links, frame: Floats, sums: Floats) -> int:
     """The rank-one update for a sample of shapes (1, inputs) and (outputs,). A refused sample changes nothing."""
     inputs, terms, width = x.shape[1], links.shape[1], sums.shape[1]

@@ -15,17 +15,29 @@ from streamid.models.contract import Floats
 Ints = NDArray[np.int64]
 Index = int | np.int64
 
-FLAGS = {"contract", "reassoc", "nsz", "nnan"}  # callers let no NaN in
+# Results must repeat in every bit. So each function names its flags, or it would inherit those of the first caller to
+# be compiled; and only loops that store nothing may reorder sums, since the others run a version chosen by addresses.
+IN_ORDER = {"nsz", "nnan"}  # callers let no NaN in
+ANY_ORDER = IN_ORDER | {"contract", "reassoc"}
 ZERO = np.int64(0)  # a literal 0 as an argument would compile the function a second time
 LARGEST = 1e100  # sums of squares stay finite
 WIDENING = 1.5  # a query with no neighbour gets a kernel this many times as wide as the way to the nearest
 PULL = 1e-4  # weight of the overall mean in a leave-one-out forecast, which keeps it defined without neighbours
 
 # For functions that only other kernels call. Without wrappers for Python they compile faster.
-inner = partial(njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inner = partial(njit, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-@inner(fastmath=FLAGS)
+@inner(fastmath=ANY_ORDER)
+def _totals(table: Floats, row: int, start: int, stop: int, w: Floats) -> tuple[float, float]:
+    numerator = denominator = 0.0
+    for i in range(start, stop):
+        numerator += w[i] * table[row, i]
+        denominator += w[i]
+    return numerator, denominator
+
+
+@inner(fastmath=IN_ORDER)
 def _weigh(table: Floats, first: Index, last: int, query: Floats, reach: Floats, w: Floats) -> tuple[float, float]:
     """w = trust · Π Φ((query − u) / c) over a run of samples. Returns Σ w·x and Σ w."""
     inputs, start, stop = len(reach), uint64(first), uint64(last)
@@ -37,14 +49,10 @@ def _weigh(table: Floats, first: Index, last: int, query: Floats, reach: Floats,
         for i in range(start, stop):
             near = max(1.0 - abs(table[k, i] - at) * scale, 0.0)
             w[i] *= near * max(1.0 - abs(table[other, i] - other_at) * other_scale, 0.0)
-    numerator = denominator = 0.0
-    for i in range(start, stop):
-        numerator += w[i] * table[inputs, i]
-        denominator += w[i]
-    return numerator, denominator
+    return _totals(table, inputs, start, stop, w)
 
 
-@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+@njit(cache=True, fastmath=IN_ORDER, error_model="numpy")
 def admit(table: Floats, first: int, last: int, reach: Floats, sums: Floats) -> None:
     """Enters samples `first` to `last` into the numerators and denominators of (7), each without its own term."""
     inputs = len(reach)
@@ -59,7 +67,7 @@ def admit(table: Floats, first: int, last: int, reach: Floats, sums: Floats) -> 
             sums[1, i] += w[i]
 
 
-@njit(cache=True, fastmath=FLAGS, error_model="numpy")
+@njit(cache=True, fastmath=IN_ORDER, error_model="numpy")
 def dismiss(table: Floats, count: int, gone: Floats, reach: Floats, sums: Floats) -> None:
     """Takes `gone`, a column that has left the table, out of its neighbours' sums."""
     inputs = len(reach)
@@ -80,7 +88,7 @@ def dismiss(table: Floats, count: int, gone: Floats, reach: Floats, sums: Floats
             sums[0, i], sums[1, i] = before[0] + after[0], before[1] + after[1]
 
 
-@inner(fastmath=FLAGS)
+@inner(fastmath=ANY_ORDER)
 def _add_normal(table: Floats, first: Index, last: int, query: Floats, w: Floats, normal: Floats) -> None:
     """Adds a run to the upper triangle of the normal equations in 1, (u − query) and x. `query` ends in a 0 for x."""
     start, stop = uint64(first), uint64(last)
@@ -96,7 +104,7 @@ def _add_normal(table: Floats, first: Index, last: int, query: Floats, w: Floats
             normal[1 + b, 1 + a] += total
 
 
-@inner()
+@inner(fastmath=False)
 def _solve_normal(normal: Floats, weight: float, penalty: Floats) -> None:
     """Leaves the local fit in the last column but one, and the first column of the inverse in the last."""
     size = len(normal)
@@ -115,7 +123,7 @@ def _solve_normal(normal: Floats, weight: float, penalty: Floats) -> None:
             normal[a, c] /= normal[a, a]
 
 
-@inner(fastmath=FLAGS)
+@inner(fastmath=IN_ORDER)
 def _nearest(table: Floats, query: Floats, reach: Floats, scratch: Floats) -> float:
     """How many bandwidths away the nearest sample is, on its furthest input; at least 1."""
     inputs, count = len(reach), uint64(table.shape[1])
@@ -134,7 +142,7 @@ def _nearest(table: Floats, query: Floats, reach: Floats, scratch: Floats) -> fl
     return scratch[0]
 
 
-@inner()
+@inner(fastmath=False)
 def _cell(grid: Floats, side: int, value: float) -> int:
     """A grid has a row for each of its three sides: the input, its lowest value, cells per unit, cells, bandwidth."""
     return int(min(max((value - grid[side, 1]) * grid[side, 2], 0.0), grid[side, 3] - 1))
@@ -203,7 +211,17 @@ def forecast(
     return all_finite
 
 
-@njit(cache=True, fastmath=FLAGS, error_model="numpy", nogil=True)
+@inner(fastmath=ANY_ORDER)
+def _narrowing(table: Floats, k: int, at: float, reach: float, w: Floats) -> float:
+    """How fast Σ w falls as the reach of input k grows."""
+    total = 0.0
+    for i in range(uint64(len(w))):
+        distance = abs(table[k, i] - at)
+        total += w[i] * distance / max(1.0 - distance * reach, 1e-300)
+    return total
+
+
+@njit(cache=True, fastmath=IN_ORDER, error_model="numpy", nogil=True)
 def leave_one_out(table: Floats, held: Ints, gap: int, reach: Floats, penalty: Floats, gradient: Floats) -> float:
     """The mean squared error of forecasting each `held` sample without itself and `gap` samples either side.
 
@@ -248,9 +266,5 @@ def leave_one_out(table: Floats, held: Ints, gap: int, reach: Floats, penalty: F
         for i in range(every):
             w[i] *= lever[i] * miss[i]
         for k in range(inputs):
-            total, at, scale = 0.0, query[k], reach[k]
-            for i in range(every):
-                distance = abs(table[k, i] - at)
-                total += w[i] * distance / max(1.0 - distance * scale, 1e-300)
-            gradient[k] -= pull * total
+            gradient[k] -= pull * _narrowing(table, k, query[k], reach[k], w)
     return loss
