@@ -2,8 +2,20 @@
 "use strict";
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const axis = (settings) => ({ gridcolor: colour("grid"), linecolor: colour("rule"), zeroline: false, automargin: true, exponentformat: "e", minexponent: 6, ...settings });
-const axisTitle = (text, unit) => ({ text: plotText([text, unit].filter(Boolean).join(", ")), standoff: 8, font: { size: 12 } });
+const axis = (settings) => ({
+  gridcolor: colour("grid"),
+  linecolor: colour("rule"),
+  zeroline: false,
+  automargin: true,
+  exponentformat: "e",
+  minexponent: 6,
+  ...settings,
+});
+const axisTitle = (text, unit) => ({
+  text: plotText([text, unit].filter(Boolean).join(", ")),
+  standoff: 8,
+  font: { size: 12 },
+});
 
 /** With nothing to plot, a `notice` stands in its place. */
 function draw(element, traces, layout, notice, doubleClick = "reset") {
@@ -36,23 +48,55 @@ function forecastTraces(trend, time, unit) {
   const { value, lower, upper, quality } = trend;
   const banded = runs(time.length, (i) => lower[i] !== null);
   const around = (out, back) => banded.flatMap((run) => [...out.slice(...run), ...back.slice(...run).reverse(), null]);
-  const alone = runs(time.length, (i) => value[i] !== null).filter(([first, last]) => last === first + 1).map(([i]) => i);
+  const alone = runs(time.length, (i) => value[i] !== null)
+    .filter(([first, last]) => last === first + 1)
+    .map(([i]) => i);
   const text = time.map((at, i) => {
     const width = upper[i] - lower[i];
     const interval = lower[i] === null ? "" : `<br>${figure(lower[i], width)} to ${figure(upper[i], width)}`;
-    return value[i] === null ? "" : `${at.slice(0, 19)}<br><b>${withUnit(figure(value[i], width), unit)}</b>, ${quality[i]}${interval}`;
+    return value[i] === null
+      ? ""
+      : `${at.slice(0, 19)}<br><b>${withUnit(figure(value[i], width), unit)}</b>, ${quality[i]}${interval}`;
   });
   const ribbon = (name) => {
-    const x = runs(time.length, (i) => quality[i] === name).flatMap(([first, last]) => [time[first], time[last] ?? time[last - 1], null]);
+    const x = runs(time.length, (i) => quality[i] === name).flatMap(([first, last]) => [
+      time[first],
+      time[last] ?? time[last - 1],
+      null,
+    ]);
     const line = { color: colour(`${name}-mark`), width: 6 };
     const marker = { symbol: "line-ns", size: 4, line: { ...line, width: 1 } }; // so that a brief one is seen too
-    return { name, x, y: x.map((at) => at && 0), yaxis: "y2", mode: x.length < 900 ? "lines+markers" : "lines", line, marker, hoverinfo: "skip" };
+    return {
+      name,
+      x,
+      y: x.map((at) => at && 0),
+      yaxis: "y2",
+      mode: x.length < 900 ? "lines+markers" : "lines",
+      line,
+      marker,
+      hoverinfo: "skip",
+    };
   };
   const line = { color: colour("forecast"), width: time.length > 4000 ? 0.8 : 1.6 };
   return [
-    { name: "band", x: around(time, time), y: around(upper, lower), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" },
+    {
+      name: "band",
+      x: around(time, time),
+      y: around(upper, lower),
+      mode: "none",
+      fill: "toself",
+      fillcolor: colour("band"),
+      hoverinfo: "skip",
+    },
     { name: "forecast", x: time, y: value, mode: "lines", line, text, hoverinfo: "text" },
-    { name: "alone", x: alone.map((i) => time[i]), y: alone.map((i) => value[i]), mode: "markers", marker: { color: line.color, size: 4 }, hoverinfo: "skip" },
+    {
+      name: "alone",
+      x: alone.map((i) => time[i]),
+      y: alone.map((i) => value[i]),
+      mode: "markers",
+      marker: { color: line.color, size: 4 },
+      hoverinfo: "skip",
+    },
     ribbon("uncertain"),
     ribbon("bad"),
   ];
@@ -70,7 +114,9 @@ function labTraces(labs, zone, unit, size) {
       `${zone.text(lab.sampled_at, true)} ${plotText(lab.sample_id ?? "")}`,
       `<b>Lab: ${plotText(lab.qualifier ?? "")}${withUnit(exact(lab.value), unit)}</b>, ${lab.status}`,
       plotText(lab.reason ?? ""),
-    ].filter(Boolean).join("<br>");
+    ]
+      .filter(Boolean)
+      .join("<br>");
   return Object.entries(markers).map(([name, marker]) => {
     const own = labs.filter((lab) => (lab.status in markers ? lab.status : "other") === name);
     const [x, y] = [own.map((lab) => zone.wall(lab.sampled_at)), own.map((lab) => lab.value)];
@@ -96,7 +142,9 @@ function valueRange({ trend, labs, spec }) {
   const results = labs.map((lab) => lab.value);
   const reach = (high - low) / 2;
   if (!(reach > 0)) return padded(extent(trend.value, trend.lower, trend.upper, results));
-  const near = [...results, ...(spec ?? []), ...trend.lower, ...trend.upper].filter((value) => low - reach <= value && value <= high + reach);
+  const near = [...results, ...(spec ?? []), ...trend.lower, ...trend.upper].filter(
+    (value) => low - reach <= value && value <= high + reach,
+  );
   return padded(extent([low, high], near));
 }
 
@@ -107,13 +155,23 @@ function drawTrend(section, { figures, unit }, zone, zoom = {}) {
   const isEmpty = !labs.length && trend.value.every((value) => value === null);
   const y = zoom.y ?? (isEmpty ? [0, 1] : valueRange(figures));
   const crowding = labs.length / (element.clientWidth || 1);
-  const dots = labTraces(labs, zone, plotText(unit), crowding > 1 ? 2.5 : crowding > 0.15 ? 4.5 : crowding > 0.05 ? 6.5 : 8);
+  const dots = labTraces(
+    labs,
+    zone,
+    plotText(unit),
+    crowding > 1 ? 2.5 : crowding > 0.15 ? 4.5 : crowding > 0.05 ? 6.5 : 8,
+  );
   const margin = 0.02 * (y[1] - y[0]);
   for (const trace of zoom.y ? [] : dots) {
     // A result that is off the scale stays in sight at the edge, as an arrow.
     if (trace.y.every((value) => y[0] <= value && value <= y[1])) continue;
-    const symbol = trace.y.map((value) => (value > y[1] ? "triangle-up" : value < y[0] ? "triangle-down" : (trace.marker.symbol ?? "circle")));
-    Object.assign(trace, { marker: { ...trace.marker, symbol }, y: trace.y.map((value) => Math.min(Math.max(value, y[0] + margin), y[1] - margin)) });
+    const symbol = trace.y.map((value) =>
+      value > y[1] ? "triangle-up" : value < y[0] ? "triangle-down" : (trace.marker.symbol ?? "circle"),
+    );
+    Object.assign(trace, {
+      marker: { ...trace.marker, symbol },
+      y: trace.y.map((value) => Math.min(Math.max(value, y[0] + margin), y[1] - margin)),
+    });
   }
   const held = steps.time.length && Date.parse(steps.time.at(-1)) < Date.parse(figures.end) ? [figures.end] : [];
   const staircase = {
@@ -124,7 +182,11 @@ function drawTrend(section, { figures, unit }, zone, zoom = {}) {
     line: { shape: "hv", color: colour("last"), width: crowding > 1 ? 0.5 : 1.2 },
     hoverinfo: "skip",
   };
-  const [band, ...forecast] = forecastTraces(trend, trend.time.map((time) => zone.wall(time)), plotText(unit));
+  const [band, ...forecast] = forecastTraces(
+    trend,
+    trend.time.map((time) => zone.wall(time)),
+    plotText(unit),
+  );
   const traces = [band, staircase, ...forecast, ...dots];
   const limits = (spec ?? []).filter((limit) => limit !== null && y[0] < limit && limit < y[1]);
   for (const item of section.querySelectorAll("[data-key]")) {
@@ -133,7 +195,13 @@ function drawTrend(section, { figures, unit }, zone, zoom = {}) {
   }
   const dashed = { color: colour("bad"), width: 1, dash: "dash" };
   const layout = {
-    xaxis: axis({ type: "date", tickangle: 0, nticks: Math.max(4, Math.round(element.clientWidth / 100)), range: [...(zoom.x ?? [figures.start, figures.end].map((time) => zone.wall(time)))], anchor: "y2" }),
+    xaxis: axis({
+      type: "date",
+      tickangle: 0,
+      nticks: Math.max(4, Math.round(element.clientWidth / 100)),
+      range: [...(zoom.x ?? [figures.start, figures.end].map((time) => zone.wall(time)))],
+      anchor: "y2",
+    }),
     yaxis: axis({ range: [...y], domain: [0.03, 1], title: axisTitle("", unit) }),
     yaxis2: { domain: [0, 0.03], range: [-1, 1], visible: false, fixedrange: true },
     shapes: limits.map((at) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: at, y1: at, line: dashed })),
@@ -152,18 +220,38 @@ function watchZoom(plot, onZoom) {
   });
 }
 
-function drawComparison(section, { figures, unit }, zone, revision = "report") {
+function drawComparison(section, { figures, unit }, zone) {
   const { lab, forecast, last_lab: lastLab, sampled_at: sampledAt } = figures.comparison;
   const range = lab.length ? padded(extent(lab, forecast, lastLab)) : [0, 1];
   const [size, opacity] = lab.length > 1000 ? [3, 0.5] : lab.length > 200 ? [5, 0.65] : [7, 0.8];
   const scale = (range[1] - range[0]) / 10;
-  const text = lab.map((value, i) => `${zone.text(sampledAt[i])}<br>Lab: ${exact(value)}<br>Forecast: ${figure(forecast[i], scale)}<br>Last lab: ${exact(lastLab[i])}`);
-  const dots = (y, color, opacity) => ({ x: lab, y, mode: "markers", marker: { color, size, opacity }, text, hoverinfo: "text" });
+  const text = lab.map(
+    (value, i) =>
+      `${zone.text(sampledAt[i])}<br>Lab: ${exact(value)}<br>Forecast: ${figure(forecast[i], scale)}<br>Last lab: ${exact(lastLab[i])}`,
+  );
+  const dots = (y, color, opacity) => ({
+    x: lab,
+    y,
+    mode: "markers",
+    marker: { color, size, opacity },
+    text,
+    hoverinfo: "text",
+  });
   const layout = {
-    uirevision: revision,
-    xaxis: axis({ range: [...range], title: axisTitle("Lab", unit) }),
-    yaxis: axis({ range: [...range], title: axisTitle("Forecast", unit) }),
-    shapes: lab.length ? [{ type: "line", x0: range[0], y0: range[0], x1: range[1], y1: range[1], line: { color: colour("soft"), width: 1 } }] : [],
+    xaxis: axis({ range: [...range], fixedrange: true, title: axisTitle("Lab", unit) }),
+    yaxis: axis({ range: [...range], fixedrange: true, title: axisTitle("Forecast", unit) }),
+    shapes: lab.length
+      ? [
+          {
+            type: "line",
+            x0: range[0],
+            y0: range[0],
+            x1: range[1],
+            y1: range[1],
+            line: { color: colour("soft"), width: 1 },
+          },
+        ]
+      : [],
   };
   const traces = [dots(lastLab, colour("last"), 0.6 * opacity), dots(forecast, colour("forecast"), opacity)];
   draw(section.querySelector(".comparison"), traces, layout, !lab.length && "No result has been scored yet");
@@ -171,14 +259,20 @@ function drawComparison(section, { figures, unit }, zone, revision = "report") {
 
 function drawLearning(element, { learning, unit }) {
   const curve = (name, y, color) => {
-    const text = y.map((error, i) => `After ${learning.labs[i]} results<br>${name}: ${withUnit(figure(error), plotText(unit))}`);
+    const text = y.map(
+      (error, i) => `After ${learning.labs[i]} results<br>${name}: ${withUnit(figure(error), plotText(unit))}`,
+    );
     return { x: learning.labs, y, mode: "lines", line: { color, width: 2 }, text, hoverinfo: "text" };
   };
-  const spread = learning.labs.at(-1) > 300 ? { type: "log", tickvals: [3, 10, 30, 100, 300, 1e3, 3e3, 1e4, 3e4, 1e5] } : {};
+  const spread =
+    learning.labs.at(-1) > 300 ? { type: "log", tickvals: [3, 10, 30, 100, 300, 1e3, 3e3, 1e4, 3e4, 1e5] } : {};
   const layout = {
     xaxis: axis({ title: axisTitle("Lab results scored"), ...spread }),
     yaxis: axis({ title: axisTitle("Error", unit), rangemode: "tozero" }),
   };
-  const traces = [curve("Last lab", learning.last_lab, colour("last")), curve("streamid", learning.streamid, colour("forecast"))];
+  const traces = [
+    curve("Last lab", learning.last_lab, colour("last")),
+    curve("streamid", learning.streamid, colour("forecast")),
+  ];
   draw(element, traces, layout, !learning.labs.length && "Too few results have been scored");
 }

@@ -6,7 +6,17 @@ const SOON = 200; // while older history is still being read
 const PATIENCE = 8000;
 
 const byId = (id) => document.getElementById(id);
-const view = { chosen: null, span: "", zoom: {}, overview: null, zone: null, heardAt: null, round: 0, timer: 0, dragging: false };
+const view = {
+  chosen: null,
+  span: "",
+  zoom: {},
+  overview: null,
+  zone: null,
+  heardAt: null,
+  round: 0,
+  timer: 0,
+  dragging: false,
+};
 
 /** The answer, or its `failure` in words. */
 async function ask(address) {
@@ -59,7 +69,9 @@ function showAlarm(sentences, isCutOff) {
 
 /** What was good a while ago is not known to be good now. */
 function showCutOff(failure) {
-  const since = view.heardAt ? [`Nothing here is current: it was last heard at ${view.zone.text(view.heardAt, true)}.`] : [];
+  const since = view.heardAt
+    ? [`Nothing here is current: it was last heard at ${view.zone.text(view.heardAt, true)}.`]
+    : [];
   showAlarm([failure, ...since, "Trying again…"], true);
   for (const stale of document.querySelectorAll(".line .badge, #facts .badge, #inputs .badge")) {
     stale.replaceWith(el("span", "badge unknown", "unknown"));
@@ -90,7 +102,13 @@ function showOutput(output) {
   fill(byId("name"), el("small", "", `${forecast.model} / `), forecast.output);
   fill(byId("facts"), ...facts(output));
   fill(byId("reasons"), ...[...forecast.warnings, ...forecast.reasons].map((reason) => el("li", "", reason)));
-  const tables = { ".gains": gainsTable(subject), "#moves": movesTable(output), "#inputs": inputsTable(output), "#grades": gradesTable(output), "#receipts": receiptsTable(output, view.zone) };
+  const tables = {
+    ".gains": gainsTable(subject),
+    "#moves": movesTable(output),
+    "#inputs": inputsTable(output),
+    "#grades": gradesTable(output),
+    "#receipts": receiptsTable(output, view.zone),
+  };
   for (const [selector, content] of Object.entries(tables)) {
     const place = section.querySelector(selector);
     const { scrollTop = 0, scrollLeft = 0 } = (!isNew && place.querySelector(".scroll")) || {};
@@ -100,7 +118,7 @@ function showOutput(output) {
   showControls();
   if (view.dragging) return;
   drawTrend(section, subject, view.zone, view.zoom);
-  drawComparison(section, subject, view.zone, view.chosen);
+  drawComparison(section, subject, view.zone);
   section.dataset.shown = view.chosen;
   watchZoom(section.querySelector(".trend"), (ranges) => look({ zoom: ranges ? { ...view.zoom, ...ranges } : {} }));
 }
@@ -131,6 +149,7 @@ addEventListener("hashchange", async () => {
 });
 // Redrawing under a held mouse button would cancel the drag.
 addEventListener("mousedown", ({ target }) => (view.dragging = Boolean(target.closest?.(".plot"))), true);
-for (const type of ["mouseup", "contextmenu", "blur"]) addEventListener(type, () => (view.dragging = false), type !== "blur");
+for (const type of ["mouseup", "contextmenu", "blur"])
+  addEventListener(type, () => (view.dragging = false), type !== "blur");
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 refresh();

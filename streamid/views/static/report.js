@@ -20,17 +20,27 @@ function showTrend(section, output, zoom) {
   if (zoom.x) {
     const [start, end] = zoom.x.map((wall) => Date.parse(zone.utc(wall)));
     const labs = figures.labs.filter((lab) => start <= Date.parse(lab.sampled_at) && Date.parse(lab.sampled_at) <= end);
-    figures = { ...figures, labs, trend: between(figures.trend, start, end), last_lab: between(figures.last_lab, start, end) };
+    figures = {
+      ...figures,
+      labs,
+      trend: between(figures.trend, start, end),
+      last_lab: between(figures.last_lab, start, end),
+    };
   }
   drawTrend(section, { ...output, figures }, zone, zoom);
   section.zoom = zoom;
   section.querySelector(".whole").setAttribute("aria-pressed", !zoom.x && !zoom.y);
   // Not at once: plotly is still busy with the gesture.
-  watchZoom(section.querySelector(".trend"), (ranges) => setTimeout(showTrend, 0, section, output, ranges ? { ...section.zoom, ...ranges } : {}));
+  watchZoom(section.querySelector(".trend"), (ranges) =>
+    setTimeout(showTrend, 0, section, output, ranges ? { ...section.zoom, ...ranges } : {}),
+  );
 }
 
 function offerPeriods(section, output) {
-  const since = output.figures.labs.map((lab) => zone.wall(lab.sampled_at)).sort().at(-LATEST_LABS);
+  const since = output.figures.labs
+    .map((lab) => zone.wall(lab.sampled_at))
+    .sort()
+    .at(-LATEST_LABS);
   const end = zone.wall(output.figures.end);
   section.querySelector(".latest").hidden = !(since < end);
   section.querySelector(".latest").addEventListener("click", () => showTrend(section, output, { x: [since, end] }));

@@ -2,9 +2,18 @@
 "use strict";
 
 const TONES = {
-  good: "good", healthy: "good", learned: "good", corrected: "good",
-  uncertain: "uncertain", lagging: "uncertain", suspect: "uncertain", unmatched: "uncertain",
-  duplicate: "unknown", retracted: "unknown", pending: "unknown", excluded: "unknown",
+  good: "good",
+  healthy: "good",
+  learned: "good",
+  corrected: "good",
+  uncertain: "uncertain",
+  lagging: "uncertain",
+  suspect: "uncertain",
+  unmatched: "uncertain",
+  duplicate: "unknown",
+  retracted: "unknown",
+  pending: "unknown",
+  excluded: "unknown",
 };
 const MOST_MOVES = 8;
 
@@ -38,21 +47,42 @@ function gainsTable({ figures: { gains }, unit }) {
     return [
       effect.input,
       el("span", "share", bar(0, effect.importance), percent(effect.importance)),
-      effect.gain === null ? NONE : [el("b", "", signed(effect.gain)), " ", el("small", "units", units), el("small", "below", interval)],
+      effect.gain === null
+        ? NONE
+        : [el("b", "", signed(effect.gain)), " ", el("small", "units", units), el("small", "below", interval)],
       duration(effect.dead_time),
       duration(effect.settling_time),
     ];
   });
-  const columns = { Input: "name", Importance: "", "Gain, with 90% interval": "number", "Dead time": "number", "Settles in": "number wide" };
-  return [hint("What the data shows, not what a move would cause. A dash: the data cannot pin it down."), table(columns, rows)];
+  const columns = {
+    Input: "name",
+    Importance: "",
+    "Gain, with 90% interval": "number",
+    "Dead time": "number",
+    "Settles in": "number wide",
+  };
+  return [
+    hint("What the data shows, not what a move would cause. A dash: the data cannot pin it down."),
+    table(columns, rows),
+  ];
 }
 
 function movesTable({ moves, forecast }) {
-  const largest = Object.entries(moves).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, MOST_MOVES);
-  if (!largest.length) return [empty(forecast.value === null ? "There is no forecast to explain" : "Not worked out for this output")];
+  const largest = Object.entries(moves)
+    .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]))
+    .slice(0, MOST_MOVES);
+  if (!largest.length)
+    return [empty(forecast.value === null ? "There is no forecast to explain" : "Not worked out for this output")];
   const reach = Math.abs(largest[0][1]);
-  const rows = largest.map(([name, move]) => [name, bar(0.5, 0.5 + move / (2 * reach || 1), "sides"), withUnit(signed(move, reach), forecast.unit)]);
-  return [hint("Against each input staying as it was when that sample was taken."), table({ Input: "name", "Down or up": "centre", Change: "number" }, rows)];
+  const rows = largest.map(([name, move]) => [
+    name,
+    bar(0.5, 0.5 + move / (2 * reach || 1), "sides"),
+    withUnit(signed(move, reach), forecast.unit),
+  ]);
+  return [
+    hint("Against each input staying as it was when that sample was taken."),
+    table({ Input: "name", "Down or up": "centre", Change: "number" }, rows),
+  ];
 }
 
 function inputsTable({ inputs, now }) {
@@ -64,8 +94,19 @@ function inputsTable({ inputs, now }) {
 
 function gradesTable({ scores_by_grade: scores }) {
   const skill = (score) => percent(score.last_lab_rmse ? 1 - score.rmse / score.last_lab_rmse : null);
-  const rows = Object.entries(scores).map(([grade, score]) => [grade, figure(score.rmse), figure(score.last_lab_rmse), skill(score), String(score.labs)]);
-  return [table({ Grade: "name", "streamid's error": "number", "Last lab's error": "number", Skill: "number", Results: "number" }, rows)];
+  const rows = Object.entries(scores).map(([grade, score]) => [
+    grade,
+    figure(score.rmse),
+    figure(score.last_lab_rmse),
+    skill(score),
+    String(score.labs),
+  ]);
+  return [
+    table(
+      { Grade: "name", "streamid's error": "number", "Last lab's error": "number", Skill: "number", Results: "number" },
+      rows,
+    ),
+  ];
 }
 
 function receiptsTable({ receipts, forecast }, zone) {

@@ -55,7 +55,14 @@ function ago(time, now) {
 /** The plant's time zone. plotly knows none, so it is given wall-clock times. */
 class Zone {
   constructor(name) {
-    const style = { hourCycle: "h23", year: "numeric", month: "numeric", day: "numeric", hour: "numeric", minute: "numeric" };
+    const style = {
+      hourCycle: "h23",
+      year: "numeric",
+      month: "numeric",
+      day: "numeric",
+      hour: "numeric",
+      minute: "numeric",
+    };
     try {
       this.parts = new Intl.DateTimeFormat("en-GB", { ...style, timeZone: name });
     } catch {
@@ -69,7 +76,9 @@ class Zone {
     const at = (unit, shift = 0) => {
       const rounded = (Math.floor(instant / unit) + shift) * unit;
       if (!this.offsets.has(rounded)) {
-        const part = Object.fromEntries(this.parts.formatToParts(rounded).map(({ type, value }) => [type, Number(value)]));
+        const part = Object.fromEntries(
+          this.parts.formatToParts(rounded).map(({ type, value }) => [type, Number(value)]),
+        );
         this.offsets.set(rounded, Date.UTC(part.year, part.month - 1, part.day, part.hour, part.minute) - rounded);
       }
       return this.offsets.get(rounded);
