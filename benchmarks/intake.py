@@ -94,6 +94,11 @@ def _cost(consumer: Consumer, send: Callable[[], int]) -> float:
     return (cpu_seconds(pid) - started) / sent
 
 
+def _flood_cost(consumer: Consumer, wire: socket.socket, gateway: Gateway, bursts: int) -> float:
+    """The best of three rounds, since other work on the machine only ever adds to it."""
+    return min(_cost(consumer, lambda: _flood(wire, gateway, bursts)) for _ in range(3))
+
+
 @contextmanager
 def _subscriber(port: int) -> Iterator[Consumer]:
     command = [sys.executable, "-c", SUBSCRIBER, str(port)]
@@ -137,11 +142,11 @@ def run() -> list[tuple[str, str, float, str]]:
         senders = gateways()
         source, lone = senders.pop("json")
         with _subscriber(broker.port) as peer:
-            paho_flood = _cost(peer, lambda: _flood(wire, lone, 6))
+            paho_flood = _flood_cost(peer, wire, lone, 2)
             paho_steady = _cost(peer, lambda: _steady(wire, lone))
         with _daemon(rig, wire, "json", source, lone) as daemon:
-            flood = _cost(daemon, lambda: _flood(wire, lone, 20))
-            own_stamps = _cost(daemon, lambda: _flood(wire, _own_stamps, 20))
+            flood = _flood_cost(daemon, wire, lone, 10)
+            own_stamps = _flood_cost(daemon, wire, _own_stamps, 10)
             steady = _cost(daemon, lambda: _steady(wire, lone))
         rows = [
             ("Readings in a flood, a stamp per scan", PEER, paho_flood / flood, "8×"),
@@ -151,7 +156,7 @@ def run() -> list[tuple[str, str, float, str]]:
         del senders["hivemq"]  # one value to a message, as above
         for name, (source, gateway) in senders.items():
             with _daemon(rig, wire, name, source, gateway) as daemon:
-                cost = _cost(daemon, lambda gateway=gateway: _flood(wire, gateway, 12))
+                cost = _flood_cost(daemon, wire, gateway, 5)
             rows.append((f"Readings as {name}, 20 to a message", "one JSON value per message", flood / cost, "0.33×"))
         return rows
 

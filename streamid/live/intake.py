@@ -16,7 +16,7 @@ from streamid.formats.errors import LARGEST_PAYLOAD
 OnBatch = Callable[[list[bytes], list[bytes]], None]  # topics and their payloads
 
 READ_SIZE = 256 * 1024
-PAUSE = 0.005  # between the reads of a steady stream, so that each brings many messages
+PAUSE = 0.01  # between the reads of a steady stream, so that each brings many messages
 _WORTH_A_READ = 64 * 1024
 _LIVE_PUBLISH = 0x30  # at QoS 0, and not retained
 # Of a longer packet only this much is kept, which is enough for the decoder to refuse it.
