@@ -4,16 +4,19 @@ ARG BASE=debian:bookworm-slim
 FROM ${BASE} AS python
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends python3 ca-certificates \
-    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /var/cache/debconf/*-old
 
 FROM python AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
+RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv binutils
 RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/streamid
 COPY pyproject.toml constraints.txt README.md /source/
 COPY streamid /source/streamid
-RUN /opt/pip/bin/pip --python /opt/streamid/bin/python install --no-cache-dir --constraint /source/constraints.txt /source \
-    && cd /opt/streamid/lib/python3*/site-packages \
-    && find numba numpy scipy -type d -name tests -prune -exec rm -r {} +
+RUN /opt/pip/bin/pip --python /opt/streamid/bin/python install --no-cache-dir --constraint /source/constraints.txt /source
+# Of plotly, only the JavaScript is used.
+RUN cd /opt/streamid/lib/python3*/site-packages \
+    && find numba numpy scipy -type d -name tests -prune -exec rm -r {} + \
+    && rm -rf plotly/graph_objs plotly/labextension plotly/validators /opt/streamid/share \
+    && strip llvmlite/binding/*.so _polars_runtime_*/*.so
 COPY deploy/image/ /opt/streamid/image/
 RUN /opt/streamid/image/compile-kernels
 
