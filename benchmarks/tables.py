@@ -31,6 +31,11 @@ def write(folder: Path, layout: str, rows: int) -> Path:
     path = folder / f"{layout}.csv"
     if layout == "long":
         frame = frame.unpivot(index="time", variable_name="tag").sort("time", maintain_order=True)
+    if layout == "faults":
+        frame = frame.with_columns(
+            pl.when(random.random(rows) < 0.001).then(pl.lit("Bad Input")).otherwise(pl.col(tag).cast(str)).alias(tag)
+            for tag in TAGS
+        )
     if layout == "local":
         frame.write_csv(path, separator=";", decimal_comma=True, datetime_format=LOCAL)
     else:
@@ -52,13 +57,13 @@ def with_pandas(path: Path) -> tuple[np.ndarray, ...]:
         frame = pd.read_csv(path, sep=";", decimal=",")
         stamps = pd.to_datetime(frame.pop("time"), format=LOCAL).dt.tz_localize("Europe/Berlin", ambiguous="infer")
     else:
-        frame = pd.read_csv(path)
+        frame = pd.read_csv(path, low_memory=path.stem != "faults")
         stamps = pd.to_datetime(frame.pop("time"), format="ISO8601")
     times = stamps.dt.as_unit("us").astype("int64").to_numpy()
     if path.stem == "long":
         return pd.Categorical(frame["tag"], TAGS).codes.astype(np.int32), times, frame["value"].to_numpy()
-    values = frame.to_numpy().ravel()
-    filled = ~np.isnan(values)
+    filled = frame.notna().to_numpy().ravel()
+    values = (frame.apply(pd.to_numeric, errors="coerce") if path.stem == "faults" else frame).to_numpy().ravel()
     return np.tile(np.arange(20, dtype=np.int32), len(frame))[filled], np.repeat(times, 20)[filled], values[filled]
 
 
@@ -74,6 +79,7 @@ def run() -> list[tuple[str, str, float, str]]:
     with tempfile.TemporaryDirectory() as folder:
         for layout, rows, work in (
             ("wide", 3 * DAY, "read a wide CSV file, 3 days of 20 tags"),
+            ("faults", 3 * DAY, "the same with a historian's word in 1 cell of 1,000"),
             ("local", 3 * DAY, "the same with decimal commas and local day-first stamps"),
             ("long", DAY, "read a long CSV file, 1 day of 20 tags"),
         ):

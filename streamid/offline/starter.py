@@ -139,9 +139,9 @@ def _models(results: list[Profile]) -> dict[str, list[Profile]]:
 def _model(name: str, inputs: list[Profile], results: list[Profile]) -> list[str]:
     step = median([each.step for each in inputs if each.step] or [10 * SECOND])
     lab_step = median([each.step for each in results if each.step] or [HOUR])
-    # Forecasts need not outpace the readings, nor come more often than anyone could act on them.
-    every = _round(max(step, min(10 * SECOND, lab_step / 10)))
-    # Too long a memory costs little and too short a one hides a dead time, but the history must fill it many times.
+    # Forecasts need not outpace the readings or the operator, but a rare reading must not wait days for a tick.
+    every = _round(max(min(step, HOUR), min(10 * SECOND, lab_step / 10)))
+    # Too short a memory hides a dead time, but the history must fill it many times.
     memory = max(STEPS_REMEMBERED * every, min(lab_step, 8 * HOUR))
     memory = max(every, _round(min(memory, max(each.span for each in inputs) / 16)))
     table = f"model.{_key(name)}"

@@ -50,6 +50,7 @@ def test_useless_columns_are_left_out_with_the_reason(tmp_path):
         (60, 4000, 3600, MINUTE, 60 * MINUTE),
         (1, 30_000, 1800, 10 * SECOND, 30 * MINUTE),
         (3600, 100, 7200, 60 * MINUTE, 360 * MINUTE),
+        (172_800, 100, 172_800, 60 * MINUTE, 72 * 60 * MINUTE),
     ],
 )
 def test_every_and_memory_follow_the_data(tmp_path, step, rows, lab_step, every, memory):

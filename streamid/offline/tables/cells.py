@@ -55,7 +55,7 @@ def read_cells(table: Table, column: int, rows: Rows | None = None, text: pl.Ser
     else:
         numbers = _respelt(table, column, rows, cells)
     values = numbers.to_numpy(writable=True)
-    filled = cells.is_not_null().to_numpy(writable=True)
+    filled = cells.is_not_null().to_numpy(writable=True) if cells.has_nulls() else np.ones(len(cells), bool)
     labels: dict[float, str] = {}
     words: dict[str, int] = {}
     if len(odd := np.flatnonzero(filled > (np.abs(values) < LARGEST_NUMBER))):

@@ -1,6 +1,7 @@
 """Sensor and lab files as the engine's records."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from streamid.offline.tables.cells import Cells, read_cells
 from streamid.offline.tables.labs import read_labs
 from streamid.offline.tables.table import TableOptions, counted, listed, not_found
 from streamid.offline.tables.timed import Series, Timed, open_timed, require_one_sheet
+
+COMPARED = 10_000  # readings, where two files overlap
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,14 @@ def read_history(config: Config, sensors: list[Path], labs: list[Path], options:
             names = [name for timed in sensor_tables for name in timed.names]
             raise not_found("the tag", tag, names, [str(path) for path in sensors])
         require_one_sheet(tag, [(timed, series[tag]) for timed, series in found if tag in series])
-    readings = _merged([_readings(config, timed, series) for timed, series in found if series])
+    parts = {timed: _in_order(_readings(config, timed, series)) for timed, series in found if series}
+    for one, other in combinations(parts, 2):
+        if (disputed := _disputed_tag(parts[one], parts[other])) is not None:
+            raise InputError(
+                f"{one.table.origin} and {other.table.origin} give different values of "
+                f"{config.subscribed_tags[disputed]!r} for the same times. Leave one out, or rename its column"
+            )
+    readings = _in_order(_joined(list(parts.values())))
     if not len(readings):
         raise InputError(f"{', '.join(map(str, sensors))}: the columns that the config names are all empty")
     for timed in dict.fromkeys(sensor_tables + lab_tables):
@@ -125,14 +135,37 @@ def _flagged_bad(timed: Timed) -> NDArray[np.bool_]:
     return bad
 
 
-def _merged(parts: list[Readings]) -> Readings:
-    readings = parts[0]
-    if len(parts) > 1:
-        labels = {code: label for part in parts for code, label in part.labels.items()}
-        tags, times, values = (
-            np.concatenate([getattr(part, key) for part in parts]) for key in ("tag", "time", "value")
-        )
-        readings = _plain(tags, times, values, labels)
+def _disputed_tag(one: Readings, other: Readings) -> int | None:
+    """Exports may overlap, and round differently. Two units' files with the same column names must not be mixed."""
+    if not len(one) or not len(other):
+        return None
+    start, end = max(one.time[0], other.time[0]), min(one.time[-1], other.time[-1])
+    firsts = [part[slice(*np.searchsorted(part.time, [start, end + 1]))][:COMPARED] for part in (one, other)]
+    if not np.isin(firsts[0].tag, firsts[1].tag).any():
+        return None
+    left, right = (
+        pl.DataFrame({"tag": part.tag, "time": part.time, "value": part.value}).unique(["tag", "time"], keep="last")
+        for part in firsts
+    )
+    both = left.drop_nans().join(right.drop_nans(), on=["tag", "time"])
+    differs = (pl.col("value") - pl.col("value_right")).abs() > 1e-3 * pl.col("value").abs()
+    disputed = (
+        both.group_by("tag")
+        .agg(share=differs.mean(), count=pl.len())
+        .filter(pl.col("share") > 0.5, pl.col("count") > 2)
+    )
+    return min(disputed["tag"], default=None)
+
+
+def _joined(parts: list[Readings]) -> Readings:
+    if len(parts) == 1:
+        return parts[0]
+    labels = {code: label for part in parts for code, label in part.labels.items()}
+    tags, times, values = (np.concatenate([getattr(part, key) for part in parts]) for key in ("tag", "time", "value"))
+    return _plain(tags, times, values, labels)
+
+
+def _in_order(readings: Readings) -> Readings:
     if (readings.time[1:] < readings.time[:-1]).any():
         return readings[np.argsort(readings.time, kind="stable")]
     return readings

@@ -112,3 +112,12 @@ def test_an_output_on_a_tag_needs_the_tag_or_a_lab_file(tmp_path):
 def test_wrong_lab_files(tmp_path, labs, message):
     with pytest.raises(InputError, match=message):
         history(tmp_path, labs=labs)
+
+
+def test_files_may_overlap_but_not_disagree(tmp_path):
+    def export(start, offset):
+        return "time,a\n" + "".join(f"{1_800_000_000 + n},{n + offset}\n" for n in range(start, start + 6))
+
+    assert set(values(history(tmp_path, [export(0, 0), export(3, 0)]))) == set(range(9))
+    with pytest.raises(InputError, match="different values of 'a' for the same times"):
+        history(tmp_path, [export(0, 0), export(3, 50)])
