@@ -31,7 +31,7 @@ method = "projection"
 running = "on > 0"
 input.speed.stale_after = "3m"
 output.lab = {{ unit = "%", spec = [-inf, 21] }}
-output.analyser = { reference = "lab", spec = [19, inf] }
+output.analyser = {{ reference = "lab", spec = [19, inf] }}
 """
 START = 1_800_000_000 * 1_000_000
 
