@@ -1,4 +1,4 @@
-"""The Helm chart, and groups as it runs them: each pod's own command and environment, as a local process."""
+"""The Helm chart, and groups as it runs them: each pod's own command, as a local process."""
 
 import os
 import subprocess
@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from streamid.demo import mill
-from tests import rig as rigs
 from tests.rig import ROOT, Broker, Rig, cli, program, until
 
 CHART = ROOT / "deploy/helm/streamid"
@@ -65,9 +64,9 @@ def test_each_group_gets_a_daemon_with_its_own_settings(tmp_path):
     chart = render(tmp_path, MODELS, "daemon.loginSecret=shared", "groups.west.loginSecret=own")
     assert list(chart["StatefulSet"]) == list(chart["Service"]) == ["plant-streamid-east", "plant-streamid-west"]
     for group, secret in {"east": "shared", "west": "own"}.items():
-        pod = container(chart, f"-{group}")
-        assert pod["args"][-2:] == ["--group", group]
-        assert [item["valueFrom"]["secretKeyRef"]["name"] for item in pod["env"] if "valueFrom" in item] == [secret]
+        made = container(chart, f"-{group}")
+        assert made["args"][-2:] == ["--group", group]
+        assert [item["valueFrom"]["secretKeyRef"]["name"] for item in made["env"] if "valueFrom" in item] == [secret]
     assert chart.keys() == {"ConfigMap", "Service", "StatefulSet"}
 
 
@@ -118,16 +117,11 @@ def test_a_mistake_is_named_before_anything_is_installed(tmp_path, config, setti
     assert "hunter2" not in done.stderr
 
 
-def start_pod(rig, config, group, monkeypatch):
-    """Returns the daemon, and the environment that `kubectl exec` would have."""
-    pod = container(render(rig.folder, config.read_text()), f"-{group}")
-    environment = {
-        "STREAMID_STATE_DIR": str(rig.folder / f"volume-{group}"),
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
-    with monkeypatch.context() as patch:
-        patch.setattr(rigs, "STREAMID", pod["command"])
-        return rig.daemon(config, *pod["args"][2:], env=environment).start(ready=False), environment
+def pod(rig, config, group):
+    """A daemon with a volume of its own, and the environment that `kubectl exec` would have."""
+    arguments = container(render(rig.folder, config.read_text()), f"-{group}")["args"]
+    environment = {"STREAMID_STATE_DIR": str(rig.folder / f"volume-{group}")}
+    return rig.daemon(config, *arguments[2:], env=environment), environment
 
 
 def test_two_groups_publish_what_one_daemon_does_also_after_a_model_has_moved(rig, tmp_path, monkeypatch):
@@ -151,15 +145,20 @@ def test_two_groups_publish_what_one_daemon_does_also_after_a_model_has_moved(ri
         return [peer.messages(topic) for topic in FORECASTS]
 
     config = rig.config(f'clock = "data"\n{MODELS}')
-    (east, to_east), (west, to_west) = (start_pod(rig, config, group, monkeypatch) for group in ("east", "west"))
-    replay(config, 0, east, west)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setattr("tests.rig.STREAMID", container(render(tmp_path, MODELS), "-east")["command"])
+    (east, east_volume), (west, west_volume) = (pod(rig, config, group) for group in ("east", "west"))
+    replay(config, 0, east.start(ready=False), west.start(ready=False))
     assert rig.peer.raw("streamid/status/streamid-east") == rig.peer.raw("streamid/status/streamid-west") == [b"online"]
 
     assert (east.stop(), west.stop()) == (0, 0)
-    config = rig.config(config.read_text().split("\n", 1)[1].replace('"west"', '"east"', 1))
-    incoming = Path(to_east["STREAMID_STATE_DIR"], ".incoming/coarse")
-    assert cli("backup", config, incoming, "--group", "west", env=to_west).returncode == 0
-    replay(config, 1, *(start_pod(rig, config, group, monkeypatch)[0] for group in ("east", "west")))
+    config.write_text(config.read_text().replace('"west"', '"east"', 1))
+    for daemon in (east.start(ready=False), west.start(ready=False)):
+        daemon.wait_until_ready()
+    incoming = Path(east_volume["STREAMID_STATE_DIR"], ".incoming/coarse")
+    assert cli("backup", config, incoming, "--group", "west", env=west_volume).returncode == 0
+    assert east.stop() == 0
+    replay(config, 1, east.start(), west)
     assert not incoming.exists()
 
     (tmp_path / "alone").mkdir()
