@@ -1,4 +1,4 @@
-# Any image of Debian 12 or later will do as the base.
+# Any image of Debian 12 will do as the base.
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS python
