@@ -21,6 +21,7 @@ class Data:
     values: Floats
     noise: Floats  # each one's extra variance
     jumps: Floats
+    doubts: Floats | None = None  # the squared deviation of each feature, where readings were filled in
 
 
 @dataclass(frozen=True)

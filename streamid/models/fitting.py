@@ -7,14 +7,14 @@ from scipy.optimize import minimize
 
 from streamid.models.contract import Floats, Tuning
 from streamid.models.evidence import Data, Evidence, evidence
-from streamid.models.process import JUMP, NOISE, Covariance, Process
+from streamid.models.process import JUMP, KERNEL, LINEAR, NOISE, Covariance, Process
 from streamid.models.variants import Variant
 
 # The centre, and the deviation of the log. Times are in lab spacings, sizes in deviations of the output.
 PRIORS = {
     "linear": (0.6, 1.0),
     "kernel": (0.4, 1.0),
-    "quadratic": (0.02, 1.3),
+    "quadratic": (0.1, 1.3),  # times the variant's own share
     "noise": (0.3, 1.2),
     "gain drift": (0.2, 1.0),
     "rough drift": (0.3, 1.0),
@@ -54,8 +54,13 @@ class Fit:
 
     def process(self, data: Data) -> Process:
         process = Process(self.covariance, len(data.values))
-        process.extend(0, data.features, data.times, warp(data.values, self.skew), data.noise)
+        process.extend(0, data.features, data.times, warp(data.values, self.skew), self.noise(data))
         return process
+
+    def noise(self, data: Data) -> Floats:
+        if data.doubts is None:
+            return data.noise
+        return data.noise + data.doubts @ self.covariance.sensitivities().sum(axis=0)
 
 
 def warp(values: Floats, skew: float) -> Floats:
@@ -75,7 +80,7 @@ class Posterior:
         self.smooth = np.linalg.cholesky(np.exp(-np.abs(places[:, None] - places) / NEIGHBOURS)).T
         ends = np.cumsum([len(PRIORS), len(usable), len(usable), len(places), len(places), len(usable) * len(places)])
         self.size, self.parts = ends[-1], [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        self.switches = np.array([1, variant.curved, variant.curved, 1, variant.curved, 1, 1])
+        self.switches = np.array([1, variant.curved, variant.quadratic**2, 1, variant.curved, 1, 1])
         self.last: Evidence | None = None
 
     def fit(self, vector: Floats) -> Fit:
@@ -102,7 +107,7 @@ class Posterior:
         """Minus its log, and the gradient of that."""
         fit = self.fit(vector)
         covariance = fit.covariance
-        found = evidence(covariance, replace(data, values=warp(data.values, fit.skew)))
+        found = evidence(covariance, replace(data, values=warp(data.values, fit.skew), noise=fit.noise(data)))
         if found is None:
             return 1e12 + float(vector @ vector), 2 * vector
         self.last = found
@@ -114,7 +119,12 @@ class Posterior:
         by_variances[NOISE] -= 2 * found.by_variances[NOISE] * self.floor
         by_amplitudes, by_rates = (found.by_drifts * covariance.drifts).real.T
         by_swing = (covariance.drifts[2].imag * found.by_drifts[2].imag) @ [1, -1]
-        linear, kernel = found.by_log_weights.reshape(2, len(self.usable), -1)
+        by_log_weights = found.by_log_weights
+        if data.doubts is not None:
+            by_doubt = (found.inverse.diagonal() - found.dual**2) @ data.doubts * covariance.sensitivities()
+            by_log_weights = by_log_weights + by_doubt
+            by_variances[[LINEAR, KERNEL]] += by_doubt.sum(axis=1)
+        linear, kernel = by_log_weights.reshape(2, len(self.usable), -1)
         scalars = [by_variances, 2 * by_amplitudes, -by_rates, [by_swing, -kernel.sum(), by_skew]]
         by_cell = (linear + kernel) @ self.smooth.T
         parts = [

@@ -11,7 +11,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from streamid.models import blend
+from streamid.models.blend import UNBIASED, Blend
 from streamid.models.contract import TRACE_WIDTH, Design, Floats, Identification, Prediction, Sample, Tuning, TuningJob
 from streamid.models.identification import EXPLAINS_NOTHING, effects_of, equation_of, explained_share
 from streamid.models.jobs import Job
@@ -22,9 +22,9 @@ from streamid.models.tuning import Tuned, tune
 from streamid.models.variants import VARIANTS
 
 JOINT_SCHEDULE = Schedule(growth=0.2, longest=160, seen=400)
-MEMBER_SCHEDULE = Schedule(growth=0.4, longest=2**62, seen=500)  # uncapped, since adopting one reads every lab
+MEMBER_SCHEDULE = Schedule(growth=0.25, longest=2**62, seen=500)  # uncapped, since adopting one reads every lab
 CANDIDATES = (*(variant.name for variant in VARIANTS), *MEMBERS)
-PRIOR_WEIGHTS = {"linear": 0.5, "responses": 1.0, "bands": 1.5, "projection": 0.05, "tmodel": 0.05}
+PRIOR_WEIGHTS = {"linear": 0.5, "responses": 1.0, "bands": 2.0, "projection": 0.3, "tmodel": 0.3}
 
 
 class _Output:
@@ -37,7 +37,7 @@ class _Output:
         self.labs = Labs()
         self.joint: Joint | None = None
         self.changed = False
-        self.prior = np.array([PRIOR_WEIGHTS[name] * (design.method in ("auto", name)) for name in CANDIDATES])
+        self.prior = tuple(PRIOR_WEIGHTS[name] * (design.method in ("auto", name)) for name in CANDIDATES)
         self._served: Tuning | None = None
 
     def due(self) -> list[TuningJob]:
@@ -56,12 +56,7 @@ class _Output:
             self.joint = Joint(self.design, self.index, Tuned.restored(tuning))
         self._served = tuning
         self.joint.follow(rows)
-        recent = rows[-blend.REMEMBERED :]
-        traces, values = np.array([lab.trace for lab in recent]), np.array([lab.value for lab in recent])
-        self.weights = blend.weigh(traces, values, self.prior)
-        self.leader = int(self.weights[: len(self.joint.processes)].argmax())
-        width, least_reach = blend.calibrate(traces, values), blend.NINETY * self.spec.repeatability
-        self.settings = np.array([width, self.joint.scales.scale, least_reach, self.spec.low, self.spec.high, 0.0])
+        self.blend = Blend(self.spec, rows, self.prior, self.joint.scales.scale)
 
 
 class Forecaster:
@@ -126,7 +121,7 @@ class Forecaster:
             joints = [self._outputs[k].joint for k in related if k != output.index]
             output.joint.couple([joint for joint in joints if joint is not None])
             biases = [0.0] * len(MEMBERS) if self._members is None else self._members.biases(output.index)
-            output.settings[-1] = output.weights[len(VARIANTS) :] @ biases
+            output.blend.members_bias = float(output.blend.weights[len(VARIANTS) :] @ biases)
         self._changed = False
 
     def predict(self, windows: Floats, times: Floats) -> Prediction:
@@ -146,10 +141,8 @@ class Forecaster:
                 figures[k], traces[k], strange[k], new_grade[k] = np.nan, np.nan, -1, False
                 continue
             own.joint.coverage.check(windows, distance, strange[k], new_grade[k])
-            variants = own.joint.predict(windows, times, own.leader, discrepancies)
-            blend.combine(
-                variants, members[k], own.weights, distance, new_grade[k], own.settings, figures[k], traces[k]
-            )
+            variants = own.joint.predict(windows, times, own.blend.leader, discrepancies)
+            own.blend.combine(variants, members[k], distance, new_grade[k], figures[k], traces[k])
         value, lower, upper, bias = figures.transpose(1, 2, 0)
         return Prediction(value, lower, upper, bias, strange.T, new_grade.T, traces.transpose(1, 0, 2))
 
@@ -162,13 +155,13 @@ class Forecaster:
             return None
 
         def forecast(windows: Floats) -> Floats:
-            return self.predict(windows, np.full(len(windows), joint.labs[-1].time)).trace[:, output, blend.UNBIASED]
+            return self.predict(windows, np.full(len(windows), joint.labs[-1].time)).trace[:, output, UNBIASED]
 
-        effects, level = effects_of(self.design, joint, forecast, own.leader)
+        effects, level = effects_of(self.design, joint, forecast, own.blend.leader)
         equation = equation_of(own.spec.name, joint, effects, level)
         if self._members is not None and self.design.method != "auto":
             equation = self._members.equation(self.design.method, output)
         explained = explained_share(joint.labs)
         nothing = explained is not None and explained < EXPLAINS_NOTHING
-        weights = {name: float(own.weights[c]) for c, name in enumerate(CANDIDATES) if own.prior[c]}
+        weights = {name: float(own.blend.weights[c]) for c, name in enumerate(CANDIDATES) if own.prior[c]}
         return Identification(equation, effects, explained or 0.0, nothing, weights)

@@ -8,7 +8,6 @@ import numpy as np
 from streamid.models import blend
 from streamid.models.contract import Design, Floats, InputEffect
 from streamid.models.joint import FREE_GAIN, Joint
-from streamid.models.process import LINEAR
 from streamid.models.samples import Lab, windows_of
 
 FEWEST_LABS = 10
@@ -40,7 +39,9 @@ def effects_of(
     means, deviations = _free_gains(joint, z)
     for c, slope in zip(numeric, slopes, strict=True):
         k, unit = int(columns.source[c]), scale / columns.scale[c]
-        reach = blend.NINETY * np.hypot(deviations[c], slope - means[c])  # two estimates that differ are both in doubt
+        if design.method == "auto" and c >= len(joint.limits):
+            slope = means[c]  # a forecast gains from shrinking toward zero, but an engineer would be misled
+        reach = blend.NINETY * np.hypot(deviations[c], slope - means[c])
         low, high = slope - reach, slope + reach
         at_bound = False
         if c < len(joint.limits):
@@ -58,10 +59,10 @@ def effects_of(
 
 
 def _free_gains(joint: Joint, z: Floats) -> tuple[Floats, Floats]:
-    """The linear variant's gains and their deviations when no gain is shrunk, so that collinear inputs stay vague."""
-    process = joint.processes[0]
+    """The gains and their deviations when none is shrunk toward zero, so that collinear inputs stay vague."""
+    process = joint.processes[:2][-1]  # with the learned responses, if that variant is in use
     covariance, count = process.covariance, z.shape[1]
-    priors = (covariance.variances[LINEAR] * covariance.weights[0]).reshape(count, -1)
+    priors = covariance.sensitivities()[0].reshape(count, -1)
     features = process.features.reshape(len(z), count, -1)
     through_bands = process.whiten(np.einsum("icb,cb->ci", features, priors))
     responses = FREE_GAIN * process.whiten(np.einsum("icl,cl->ci", z, joint.tuned.responses))

@@ -11,7 +11,7 @@ from scipy.optimize import lsq_linear
 from streamid.models.contract import Design, Floats
 from streamid.models.coverage import Coverage
 from streamid.models.fitting import warp
-from streamid.models.process import KERNEL, LINEAR, Process
+from streamid.models.process import Process
 from streamid.models.samples import Lab, common_start, windows_of
 from streamid.models.tuning import Tuned, gain_limits
 from streamid.models.variants import VARIANTS, project
@@ -73,10 +73,7 @@ class Joint:
 
     def _doubt_variance(self, variant: int, doubt: Floats) -> Floats:
         """What filled-in readings add to the noise."""
-        covariance = self.tuned.fits[variant].covariance
-        sizes = (
-            covariance.variances[LINEAR] * covariance.weights[0] + covariance.variances[KERNEL] * covariance.weights[1]
-        )
+        sizes = self.tuned.fits[variant].covariance.sensitivities().sum(axis=0)
         return (self.points(variant, doubt) ** 2 * sizes).sum(axis=1)
 
     def couple(self, others: list["Joint"]) -> None:

@@ -37,6 +37,10 @@ class Covariance:
     weights: Floats  # (2, features), squared: for G and for H
     drifts: Complexes  # (terms, 2): amplitude and rate. The first is the gains' drift, the others the bias's
 
+    def sensitivities(self) -> Floats:
+        """(2, features): the variance that a unit of doubt about a feature adds to a result, by G and by H."""
+        return self.variances[[LINEAR, KERNEL], None] * self.weights
+
 
 class Process:
     def __init__(self, covariance: Covariance, capacity: int) -> None:

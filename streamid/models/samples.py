@@ -53,7 +53,7 @@ class Lab:
         spans, offsets = np.empty((3, window.shape[1])), np.empty(window.shape, np.float32)
         is_category = np.zeros(window.shape[1], np.bool_)
         _pack(window, spans, offsets, is_category)
-        categories = tuple((k, window[:, k].copy()) for k in is_category.nonzero()[0].tolist())
+        categories = tuple((k, _codes(window[:, k])) for k in is_category.nonzero()[0].tolist())
         time, extra = float(sample.time), float(sample.extra_variance)
         value = min(max(float(sample.value), -LARGEST), LARGEST)
         digest = hashlib.sha256(repr((time, value, extra)).encode())
@@ -66,6 +66,10 @@ class Lab:
     def grades(self) -> list[tuple[int, float]]:
         """(input, code) of each category when the sample was taken."""
         return [(k, float(codes[0])) for k, codes in self.categories if codes[0] >= CATEGORY_FLOOR]
+
+
+def _codes(column: Floats) -> Floats:
+    return np.where(column < CATEGORY_FLOOR, column.clip(-LARGEST, LARGEST), column)
 
 
 def windows_of(labs: list[Lab], lags: int | None = None) -> Floats:

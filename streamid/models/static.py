@@ -10,7 +10,7 @@ from streamid.models import member
 from streamid.models.columns import Columns, Ints, fit_columns
 from streamid.models.contract import CATEGORY_FLOOR, Design, Floats, Tuning
 from streamid.models.projection.member import ProjectionMember
-from streamid.models.samples import Lab, windows_of
+from streamid.models.samples import LARGEST, Lab, windows_of
 from streamid.models.tmodel.member import TModelMember
 
 MEMBERS: dict[str, type[member.Member]] = {"projection": ProjectionMember, "tmodel": TModelMember}
@@ -22,7 +22,9 @@ class _View:
     def __init__(self, design: Design, columns: Columns, gains: Floats) -> None:
         self.columns, self.gains = columns, gains  # gains: (outputs, columns)
         self._bounded = [(int(output), int(c)) for output, c in np.argwhere(gains)]
-        self._reach = columns.limit * columns.scale if design.method == "auto" else np.full(len(columns.scale), 1e30)
+        self._reach = np.minimum(
+            columns.limit * columns.scale if design.method == "auto" else np.inf * columns.scale, LARGEST
+        )
         source = columns.source.tolist()
         outputs = []
         for spec in design.outputs:
@@ -46,7 +48,7 @@ class _View:
         points = self.points(windows_of(labs, 1)) if labs else np.empty((0, len(self.columns.source)))
         values = np.array([lab.value for lab in labs])
         for c in self.gains[output].nonzero()[0]:
-            values -= self.gains[output, c] * points[:, c]
+            values = np.clip(values - self.gains[output, c] * points[:, c], -LARGEST, LARGEST)
         return member.Labs([lab.key for lab in labs], np.array([lab.time for lab in labs]), points, values)
 
     def add_bounded(self, points: Floats, forecasts: Floats) -> None:

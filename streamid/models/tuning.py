@@ -9,7 +9,6 @@ from streamid.models.contract import Design, Floats, Tuning
 from streamid.models.evidence import Data
 from streamid.models.fitting import Fit, Posterior, warp
 from streamid.models.lags import shapes, weigh_shapes
-from streamid.models.process import LINEAR
 from streamid.models.samples import Lab, windows_of
 from streamid.models.variants import VARIANTS, Variant, bend, project
 
@@ -73,17 +72,19 @@ def tune(design: Design, output: int, labs: list[Lab], search: bool = True) -> T
     columns = fit_columns(windows, inputs, [k for k, _, _ in spec.gain_bounds])
     scales = _scales(labs, design.step, spec.repeatability)
     times, values, noise = scales.of(labs)
-    z = columns.standardise(windows)[0]
+    z, doubt, gaps = columns.standardise(windows)
     limits = gain_limits(design, output, columns, scales)
     usable, responses = np.ones(len(columns.source)), np.zeros(z.shape[1:])
 
     def fit(variant: Variant) -> tuple[Fit, Data]:
-        data = Data(project(z, variant.basis(responses), variant.knee), times, values, noise, np.zeros(len(labs)))
+        view = variant.basis(responses), variant.knee
+        doubts = project(doubt, *view) ** 2 if gaps else None
+        data = Data(project(z, *view), times, values, noise, np.zeros(len(labs)), doubts)
         posterior = Posterior(variant, design.lags, usable, (spec.repeatability / scales.scale) ** 2, not limits)
         return posterior.mode(data, search)
 
     linear, marked = fit(VARIANTS[0])
-    sizes = np.sqrt(linear.covariance.weights[0] * linear.covariance.variances[LINEAR])
+    sizes = np.sqrt(linear.covariance.sensitivities()[0])
     own_priors = sizes.reshape(len(usable), -1, 1) * VARIANTS[0].basis(responses)
     factor = linear.process(marked).dense_factor()
     chances, gains = weigh_shapes(bend(z, VARIANTS[0].knee), warp(values, linear.skew), factor, own_priors, limits)

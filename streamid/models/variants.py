@@ -18,7 +18,8 @@ class Variant:
     ratio: float  # from one band's lag to the next one's
     overlapping: bool  # its bands are wide and smooth
     responses: bool  # each input also acts through the response that was learned for it
-    curved: bool  # it has the kernel, the quadratic term and drifting gains
+    curved: bool  # it has the kernel and drifting gains
+    quadratic: float  # how readily it takes up squares and products, which extrapolate badly
     knee: float  # in deviations: a reading further out counts by its square root
     by_column: float  # how far the weights may stray from their prior, as deviations of the logs
     by_cell: float
@@ -38,9 +39,39 @@ class Variant:
 
 
 VARIANTS = (
-    Variant("linear", 1.5, overlapping=False, responses=False, curved=False, knee=3.0, by_column=1.0, by_cell=0.7),
-    Variant("responses", 2.5, overlapping=False, responses=True, curved=True, knee=4.0, by_column=0.7, by_cell=0.5),
-    Variant("bands", 2.0, overlapping=True, responses=False, curved=True, knee=1.5, by_column=0.7, by_cell=0.5),
+    Variant(
+        "linear",
+        1.5,
+        overlapping=False,
+        responses=False,
+        curved=False,
+        quadratic=0,
+        knee=3.0,
+        by_column=1.0,
+        by_cell=0.7,
+    ),
+    Variant(
+        "responses",
+        2.5,
+        overlapping=False,
+        responses=True,
+        curved=True,
+        quadratic=1,
+        knee=4.0,
+        by_column=0.7,
+        by_cell=0.5,
+    ),
+    Variant(
+        "bands",
+        2.0,
+        overlapping=True,
+        responses=False,
+        curved=True,
+        quadratic=0.1,
+        knee=1.8,
+        by_column=0.7,
+        by_cell=0.5,
+    ),
 )
 
 
