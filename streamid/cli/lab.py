@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 import time
 from pathlib import Path
@@ -21,7 +22,7 @@ Model = Annotated[str, typer.Argument(metavar="MODEL")]
 SampleId = Annotated[str | None, typer.Option(metavar="ID", help="Without one, the sampling time names the sample.")]
 SampledAt = Annotated[str | None, typer.Option(metavar="TIME", help="When the sample was taken, in ISO 8601.")]
 Outputs = Annotated[list[str] | None, typer.Option("--output", metavar="NAME", help="Default: all. Repeatable.")]
-Revision = Annotated[int, typer.Option(min=0, metavar="N", help="The highest revision wins.")]
+Revision = Annotated[int | None, typer.Option(min=0, metavar="N", help="The highest wins. Default: the stored one.")]
 Wait = Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for the receipt.")]
 
 
@@ -55,7 +56,7 @@ def send(
     sampled_at: Annotated[str, typer.Option(metavar="TIME", help="When the sample was taken, in ISO 8601.")],
     sample_id: SampleId = None,
     sampled_from: Annotated[str | None, typer.Option(metavar="TIME", help="When a composite sample began.")] = None,
-    revision: Revision = 0,
+    revision: Revision = None,
     wait: Wait = "15s",
 ) -> None:
     """Publish a result or a correction, and wait for its first receipt."""
@@ -72,7 +73,7 @@ def send(
 @app.command()
 def retract(
     config: ConfigFile, model: Model, sample_id: SampleId = None, sampled_at: SampledAt = None, outputs: Outputs = None,
-    revision: Revision = 0, wait: Wait = "15s",
+    revision: Revision = None, wait: Wait = "15s",
 ) -> None:  # fmt: skip
     """Withdraw a result, so that it is in no fit or score."""
     _publish(config, model, wait, _about(sample_id, sampled_at, outputs) | {"retract": True, "revision": revision})
@@ -100,6 +101,8 @@ def _about(sample_id: str | None, sampled_at: str | None, outputs: list[str] | N
 
 def _publish(path: Path, model: str, wait: str, message: dict[str, object]) -> None:
     settings = config_of_model(path, model)
+    from msgspec.structs import replace
+
     from streamid.formats.labs import decode_lab
     from streamid.live.lab_client import LabClient
 
@@ -110,6 +113,10 @@ def _publish(path: Path, model: str, wait: str, message: dict[str, object]) -> N
         raise InputError(rejections[0].reason)
     with LabClient(settings, [model], seconds("--wait", wait)) as client:
         receipts = client.send(labs)
+        for lab in labs if message.get("revision", 0) is None else []:
+            answer = next(receipt for receipt in receipts if receipt.output in (lab.output, None))
+            if stored := re.search(r"older than revision (\d+)", answer.reason):
+                receipts[receipts.index(answer)] = client.send([replace(lab, revision=int(stored[1]))])[0]
     for receipt in receipts:
         print(f"{receipt.output}: {receipt.status}" + (f" ({receipt.reason})" if receipt.reason else ""))
     refused = [receipt.status == "rejected" for receipt in receipts]

@@ -33,5 +33,7 @@ def replay(
     with Replay(settings) as player, progress("replay") as done:
         player.await_daemon()
         player.play(history.readings, history.labs, speed, lambda sent: done(sent / len(history.readings)))
+    if player.daemon_is_ahead:
+        print_notes(['the daemon is ahead of these files, so it has not forecast them. Does it have clock = "data"?'])
     receipts = ", ".join(f"{count} {status}" for status, count in player.receipts.items()) or "none"
     print(f"Sent {len(history.readings):,} readings and {len(history.labs):,} lab results. First receipts: {receipts}")

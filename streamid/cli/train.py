@@ -20,7 +20,10 @@ def train(
 
     history = read_history(settings, sensors, labs or [], options)
     with progress("train") as done:
-        result = train.train(settings, history, done)
+        result, stored = train.train(settings, history, done)
     print_notes(result.notes)
     print(summary(result))
-    print(f"Stored in {settings.state_dir}")
+    print(
+        f"{settings.state_dir} now has these results:",
+        ", ".join(f"{count} {status}" for status, count in stored.items()),
+    )

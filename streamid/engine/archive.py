@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
 import msgspec
 import numpy as np
 
-from streamid.engine.records import Lab, Status
+from streamid.engine.records import Lab, Status, Times
 from streamid.engine.sensors import Rows
 from streamid.models.contract import TRACE_WIDTH, Floats
 
@@ -39,14 +39,30 @@ class Block:
         return self.start + self.step * len(self.issued)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Window:
-    """The raw readings that go with one lab result, oldest first. A faulty one is NaN."""
+    """The raw readings that go with one lab result, newest first. A faulty one is NaN."""
 
-    step: int
     tags: list[str]
+    ages: Times  # of each row, before the tick at which the sample was taken
+    spacing: int  # a row stands for this much time around it
     values: Floats  # (rows, tags)
-    sample_row: int  # the last row at or before the sampling time
+
+    def __eq__(self, other: object) -> bool:
+        same_rows = isinstance(other, Window) and self.tags == other.tags and np.array_equal(self.ages, other.ages)
+        return same_rows and np.array_equal(self.values, cast(Window, other).values, equal_nan=True)
+
+    def overlaid(self, newer: "Window", tags_were: dict[str, str | None]) -> "Window":
+        """With the newer one's rows and tags in place of, or beside, its own. Nothing is dropped."""
+        if not len(newer.ages):
+            return self
+        renamed = {was: tag for tag, was in tags_were.items() if tag not in self.tags}
+        own_tags = [renamed.get(tag, tag) for tag in self.tags]
+        tags, ages = list(dict.fromkeys(newer.tags + own_tags)), np.union1d(self.ages, newer.ages)
+        values = np.full((len(ages), len(tags)), np.nan)
+        values[np.ix_(np.searchsorted(ages, self.ages), np.array([tags.index(tag) for tag in own_tags]))] = self.values
+        values[np.searchsorted(ages, newer.ages), : len(newer.tags)] = newer.values
+        return Window(tags, ages, max(self.spacing, newer.spacing), values)
 
 
 class Result(msgspec.Struct, omit_defaults=True):
@@ -67,11 +83,17 @@ class Result(msgspec.Struct, omit_defaults=True):
     basis: str = ""  # the settings that give the trace in `issued` its meaning
     tolerance: int = 0  # the `time_tolerance` that gave `extra_variance`
     extra_variance: float = 0.0
+    misled: list[tuple[int, int]] = []  # the periods in which a version that proved far wrong was in the model
 
     @property
     def lab(self) -> Lab:
         """The version in force, or the first while none is."""
         return self.versions[max(0, self.applied - 1)]
+
+    @property
+    def value(self) -> float:
+        """What is learned."""
+        return (self.lab.value or 0.0) if self.estimate is None else self.estimate
 
 
 class Archive(Protocol):

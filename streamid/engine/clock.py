@@ -14,6 +14,7 @@ LEAP_TICKS = 1000  # a longer jump of the data clock waits for a second reading 
 MOST_HELD = 100_000
 JITTER = 5 * SECOND  # clocks that differ by less than this agree
 FAR_AHEAD = 5 * MINUTE
+FAR_BEHIND = 30 * SECOND
 
 
 class ClockState(msgspec.Struct):
@@ -30,7 +31,7 @@ class Clock:
         self.refused = 0
         self._tags = tags
         self._leap = LEAP_TICKS * every
-        self._ran_ahead = np.zeros(len(tags), bool)
+        self._skews = np.zeros(len(tags), [("lag", "i8"), ("since", "i8"), ("count", "i8"), ("ran_ahead", "i8")])
         rows = [(tags.index(tag), *rest) for tag, *rest in state.held if tag in tags]
         tag, time, value, kind = (np.array([row[i] for row in rows], t) for i, t in enumerate(("i4", "i8", "f8", "u1")))
         self._held = Readings(tag, time, value, kind, state.labels)
@@ -47,14 +48,20 @@ class Clock:
         held = held[:MOST_HELD]
         self.refused += len(readings) - len(order) - len(held)
         self._held = readings[held]
-        return self._heard(readings[order])
+        taken, heard = self._heard(readings[order])
+        if len(taken) and taken.time.min() == NEVER:  # with no stamp of its own, a reading has the clock's
+            taken = Readings(
+                taken.tag, np.where(taken.time == NEVER, heard, taken.time), taken.value, taken.kind, taken.labels
+            )
+            return taken[heard > NEVER], heard[heard > NEVER]
+        return taken, heard
 
     def follow_wall(self, arrived: Readings, now: int) -> tuple[Readings, Times]:
         """The wall clock. Nothing is measured after it arrives, so a stamp well ahead of `now` is wrong."""
         if now < self.time - JITTER:  # the host's clock was set back
             self.time, self._held = now, self._held[:0]
         now = max(now, self.time)
-        stamps, believed = _pull_back(arrived.tag, arrived.time, now, self._ran_ahead)
+        stamps, believed = _correct_skew(arrived.tag, arrived.time, now, self._skews)
         self.refused += int((~believed).sum())
         readings = self._after_held(
             Readings(arrived.tag, stamps, arrived.value, arrived.kind, arrived.labels)[believed]
@@ -110,13 +117,20 @@ def _confirm_leaps(stamps: Times, clock: int, leap: int) -> tuple[Times, Times]:
 
 
 @njit(cache=True)
-def _pull_back(tags: np.ndarray, stamps: Times, now: int, ran_ahead: np.ndarray) -> tuple[Times, np.ndarray]:
-    """A gateway whose clock runs ahead gets the arrival time. A lone stamp that is far ahead is not believed."""
+def _correct_skew(tags: np.ndarray, stamps: Times, now: int, skews: np.ndarray) -> tuple[Times, np.ndarray]:
+    """A gateway whose clock is off gets the arrival time. A lone stamp that is far ahead is not believed.
+
+    A stamp that is behind may be right, as in a backlog. A clock is taken for slow once its lag has stayed the same.
+    """
     corrected, believed = stamps.copy(), np.ones(len(stamps), np.bool_)
     for i in range(len(stamps)):
-        ahead = stamps[i] > now + JITTER
-        if ahead:
+        skew, lag = skews[tags[i]], now - stamps[i]
+        if abs(lag - skew.lag) > JITTER:
+            skew.lag, skew.since, skew.count = lag, now, 0
+        skew.count += 1
+        is_slow = lag > FAR_BEHIND and skew.count >= 3 and now - skew.since >= 3 * JITTER
+        if lag < -JITTER or is_slow:
             corrected[i] = now
-            believed[i] = ran_ahead[tags[i]] or stamps[i] <= now + FAR_AHEAD
-        ran_ahead[tags[i]] = ahead
+            believed[i] = skew.ran_ahead or lag >= -FAR_AHEAD
+        skew.ran_ahead = lag < -JITTER
     return corrected, believed

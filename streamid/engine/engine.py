@@ -11,10 +11,11 @@ from streamid.engine.clock import FAR_AHEAD, Clock, ClockState
 from streamid.engine.records import Forecasts, Lab, Readings, Receipt
 from streamid.engine.soft_sensor import SoftSensor
 from streamid.engine.spec import PlantSpec
-from streamid.engine.times import NEVER, iso
+from streamid.engine.times import MINUTE, NEVER, iso
 from streamid.engine.tuned import Submit, run_now
 
 CLOCK_STATE = ("", "clock")  # belongs to no model
+LONG_ABSENCE = 15 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,15 @@ class Step:
 class Engine:
     """Under the data clock, how events are cut into steps changes nothing, to the last bit."""
 
-    def __init__(self, plant: PlantSpec, archive: Archive, submit: Submit = run_now) -> None:
+    def __init__(self, plant: PlantSpec, archive: Archive, submit: Submit = run_now, reloading: bool = False) -> None:
         self.plant, self.tags, self._archive = plant, plant.subscribed_tags, archive
         every = min(spec.every for spec in plant.model.values())
         self.clock = Clock(self.tags, every, archive.state(*CLOCK_STATE, ClockState) or ClockState())
         positions = {tag: position for position, tag in enumerate(self.tags)}
         self.models = {name: SoftSensor(name, plant, positions, archive, submit) for name in plant.model}
         self.readings_taken = 0
-        if plant.clock == "wall":
+        self._was_down = plant.clock == "wall" and not reloading
+        if self._was_down:
             self.lose_link()
 
     @property
@@ -49,12 +51,16 @@ class Engine:
         readings, heard = self.clock.follow_stamps(readings) if now is None else self.clock.follow_wall(readings, now)
         time = self.clock.time
         forecasts: list[Forecasts] = []
+        # Nobody waits for the ticks that were missed while the daemon was down.
+        first_wanted, self._was_down = time + 1 if self._was_down else NEVER, False
         for model in self.models.values():
             if time < before:
                 model.rewind(time)
+            elif first_wanted > before + LONG_ABSENCE:
+                model.sensors.doubt()
             model.predictor.tune()
             if now is not None:
-                forecasts += model.advance(readings, heard, time + 1)
+                forecasts += model.advance(readings, heard, time + 1, first_wanted)
             elif len(readings):  # more may come with the newest stamp, so its tick waits
                 forecasts += model.advance(readings, heard, time)
         return Step(forecasts, self.receive(labs, now))
@@ -63,7 +69,7 @@ class Engine:
         """Takes labs without moving the clock. Returns every receipt that is waiting."""
         for lab in labs:
             model, time = self.models[lab.model], self.clock.time
-            if now is not None and (lab.sampled_at or NEVER) > now + FAR_AHEAD:
+            if now is not None and lab.taken > now + FAR_AHEAD:
                 model.learner.answer(lab, "rejected", f"it is sampled in the future: the time is {iso(now)}")
             else:
                 model.receive(lab if lab.reported_at is not None else replace(lab, reported_at=max(time, 0)), time)
@@ -75,7 +81,7 @@ class Engine:
 
     def lose_link(self) -> None:
         for model in self.models.values():
-            model.sensors.lose_link()
+            model.sensors.lose_link(self.clock.time)
 
     def save(self) -> None:
         """Hands the archive what a new engine needs to go on exactly from here. Labs are handed over as they come."""

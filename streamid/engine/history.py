@@ -1,13 +1,14 @@
-"""One model's past: row i stands for the time i * step. Recent blocks are in memory, and the rest in the archive."""
+"""One model's past: row i stands for the tick i * every. Recent blocks are in memory, and the rest in the archive."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from streamid.engine.archive import ISSUED_WIDTH, Archive, Block, positions
-from streamid.engine.faults import HEALTHY, LAGGING, STALE
+from streamid.engine.faults import ANY_FAULT, HEALTHY, LAGGING
 from streamid.engine.records import Times
 from streamid.engine.sensors import LATE, Rows
 from streamid.engine.spec import ModelSpec
@@ -15,16 +16,18 @@ from streamid.engine.times import NEVER
 from streamid.models.contract import Floats
 
 BLOCK_ROWS = 64
+LONGEST_HOLD = 256  # rows beyond `memory` that one late reading fills, so that an old one cannot stall the loop
 
 
 class History:
     def __init__(self, name: str, spec: ModelSpec, tags: list[str], keep: int, archive: Archive) -> None:
-        self.step, self.tags = spec.step, tags
+        self.step, self.tags = spec.every, tags
         self._name, self._archive = name, archive
         self._tags_were = {tag: spec.of_input(tag).was for tag in tags}
         self._outputs_were = {output: spec.of_output(output).was for output in spec.outputs}
-        self._kept_rows = spec.rows_in(keep) + spec.depth
-        self._room = spec.depth // BLOCK_ROWS + 8
+        self.kept_rows = spec.ticks_in(keep) + spec.depth
+        self._longest_hold = (spec.depth + LONGEST_HOLD) * spec.every
+        self._room = min(spec.depth // BLOCK_ROWS, 64) + 8
         self._blocks: dict[int, Block] = {}  # least recently used first
         self._unsaved: set[int] = set()
 
@@ -37,12 +40,18 @@ class History:
         for block, inside, outside in self._spans(first, len(issued), writing=True):
             block.issued[inside] = issued[outside]
 
-    def read(self, first: int, count: int, worst_fault: int = HEALTHY) -> Floats:
-        """The readings of `count` rows, with NaN for any whose fault is worse than `worst_fault`."""
-        values = np.empty((count, len(self.tags)))
-        for block, inside, outside in self._spans(first, count):
-            _copy_usable(block.rows.value[inside], block.rows.fault[inside], worst_fault, values[outside])
+    def read(self, rows: Times, worst_fault: int = HEALTHY) -> Floats:
+        """The readings of these rows, in rising order, with NaN for any whose fault is worse than `worst_fault`."""
+        values = np.empty((len(rows), len(self.tags)))
+        done = 0
+        while done < len(rows):
+            block = self._block(int(rows[done]) // BLOCK_ROWS)
+            done = _copy_usable(block.rows.value, block.rows.fault, worst_fault, rows, done, values)
         return values
+
+    def was_written(self, rows: Times) -> NDArray[np.bool_]:
+        """False where nobody was listening, or history has been pruned."""
+        return np.isfinite(self.read(rows, worst_fault=ANY_FAULT)).sum(axis=1) > 0
 
     def issued(self, row: int) -> Floats:
         return self._block(row // BLOCK_ROWS).issued[row % BLOCK_ROWS]
@@ -53,8 +62,9 @@ class History:
 
     def amend(self, late: np.ndarray, newest: int) -> tuple[int, int] | None:
         """Enters late readings, each holding until the next. Returns the first and last row that changed."""
-        late = late[late["stamp"] > (newest - self._kept_rows) * self.step]
+        late = late[late["stamp"] > (newest - self.kept_rows) * self.step]
         late = late[np.argsort(late["stamp"], kind="stable")]
+        late["expires"] = np.minimum(late["expires"], late["stamp"] + self._longest_hold)
         holding = np.zeros(len(self.tags), LATE)
         holding["stamp"] = NEVER
         position, index, changed = 0, NEVER, []
@@ -71,13 +81,14 @@ class History:
                 self._unsaved.add(index)
         return (changed[0], changed[-1]) if changed else None
 
-    def condemn(self, column: int, since: int, newest: int, fault: int) -> tuple[int, int] | None:
-        """Marks a tag's rows after `since`. Returns the first and the last."""
-        first = max(since // self.step + 1, newest - self._kept_rows)
-        for block, inside, _ in self._spans(first, newest + 1 - first, writing=True):
+    def condemn(self, column: int, period: Times, newest: int, fault: int) -> tuple[int, int] | None:
+        """Marks a tag's rows after the period's start, up to its end. Returns the first and the last."""
+        first = max(int(period[0]) // self.step + 1, newest - self.kept_rows)
+        last = min(int(period[1]) // self.step, newest)
+        for block, inside, _ in self._spans(first, last + 1 - first, writing=True):
             faults = block.rows.fault[inside, column]
             faults[faults <= LAGGING] = fault
-        return (first, newest) if first <= newest else None
+        return (first, last) if first <= last else None
 
     def save(self) -> None:
         for index in sorted(self._unsaved):
@@ -86,7 +97,7 @@ class History:
     def _save(self, index: int) -> None:
         self._unsaved.discard(index)
         block = self._blocks[index]
-        self._archive.save_block(self._name, block, forget_before=block.start - self._kept_rows * self.step)
+        self._archive.save_block(self._name, block, forget_before=block.start - self.kept_rows * self.step)
 
     def _spans(self, first: int, count: int, writing: bool = False) -> Iterator[tuple[Block, slice, slice]]:
         done = 0
@@ -129,10 +140,15 @@ class History:
 
 
 @njit(cache=True)
-def _copy_usable(value: Floats, fault: Any, worst_fault: int, into: Floats) -> None:
-    for row in range(len(value)):
+def _copy_usable(value: Floats, fault: Any, worst_fault: int, rows: Times, done: int, into: Floats) -> int:
+    """Copies the rows that are in this block, from `done` on. Returns how far it got."""
+    first = rows[done] // len(value) * len(value)
+    while done < len(rows) and rows[done] < first + len(value):
+        row = rows[done] - first
         for column in range(value.shape[1]):
-            into[row, column] = value[row, column] if fault[row, column] <= worst_fault else np.nan
+            into[done, column] = value[row, column] if fault[row, column] <= worst_fault else np.nan
+        done += 1
+    return done
 
 
 @njit(cache=True)
@@ -147,10 +163,10 @@ def _amend(
             position += 1
         for column in range(len(holding)):
             reading = holding[column]
-            if reading.stamp < stamp[row, column]:  # a newer reading takes over from here
+            if reading.stamp < stamp[row, column] or time > reading.expires:  # a newer one takes over, or it is stale
                 reading.stamp = NEVER
             elif reading.stamp > NEVER:
                 value[row, column], stamp[row, column] = reading.value, reading.stamp
-                fault[row, column] = STALE if reading.fault == HEALTHY and time > reading.expires else reading.fault
+                fault[row, column] = reading.fault
                 first, last = min(first, row), row
     return position, first, last

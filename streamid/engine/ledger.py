@@ -1,21 +1,25 @@
 """Which lab message counts: identities, duplicates, corrections, retractions, and results that are not yet due."""
 
 import heapq
+import math
 from collections.abc import Iterable
 from itertools import count
 
 from msgspec.structs import replace
 
 from streamid.engine.archive import Result
-from streamid.engine.records import Lab
-from streamid.engine.times import FOREVER, iso
+from streamid.engine.records import Lab, Status
+from streamid.engine.spec import ModelSpec
+from streamid.engine.times import FOREVER, MINUTE, iso
 
 MOST_PENDING = 10_000  # per model
 MOST_VERSIONS = 1000  # per result
+LONGEST_COMPOSITE_DAYS = 92
 
 
 class Ledger:
-    def __init__(self, results: Iterable[Result]) -> None:
+    def __init__(self, spec: ModelSpec, results: Iterable[Result]) -> None:
+        self._spec = spec
         self.results = {(result.output, result.identity): result for result in results}
         self._arrivals = count()
         self._pending: list[tuple[int, int, int, Result]] = []  # a heap of due time, arrival, version
@@ -27,27 +31,51 @@ class Ledger:
     def next_due(self) -> int:
         return self._pending[0][0] if self._pending else FOREVER
 
-    @property
-    def is_full(self) -> bool:
-        return len(self._pending) >= MOST_PENDING
+    def in_force(self) -> list[Result]:
+        return [result for result in self.results.values() if result.applied and not result.lab.retract]
 
     def find(self, lab: Lab) -> Result | None:
-        return self.results.get((lab.output, identity(lab)))
+        return self.results.get((lab.output, _identity(lab)))
 
-    def enter(self, lab: Lab) -> tuple[Result, str]:
-        """Files a message. Returns its result and, if the message changes nothing, why."""
-        result = self.results.setdefault((lab.output, identity(lab)), Result(lab.output, identity(lab)))
-        if any(_content(seen) == _content(lab) for seen in result.versions + result.outranked):
-            return result, "seen before"
-        if result.versions and lab.revision < result.versions[-1].revision:
+    def refusal(self, lab: Lab, may_queue: bool) -> str:
+        """Why this message cannot be filed, if so."""
+        settings, known = self._spec.of_output(lab.output), self.find(lab)
+        if len(self._pending) >= MOST_PENDING and not may_queue:
+            return f"{MOST_PENDING:,} results are pending already"
+        if known is not None and len(known.versions) + len(known.outranked) >= MOST_VERSIONS:
+            return f"this sample has {MOST_VERSIONS:,} versions already: is its id used for every sample?"
+        if lab.retract:
+            return ""
+        if lab.value is None or lab.sampled_at is None or not math.isfinite(lab.value):
+            return "a result needs a sampling time and a finite value"
+        if lab.value in settings.missing:
+            return f"{lab.value:g} is the code for a missing value"
+        if not settings.low <= lab.value <= settings.high:
+            return f"{lab.value:g} is outside the output's limits, {settings.low:g} to {settings.high:g}"
+        if not 0 <= lab.taken - lab.taken_from <= LONGEST_COMPOSITE_DAYS * 1440 * MINUTE:
+            return f"sampled_from must be before sampled_at, by at most {LONGEST_COMPOSITE_DAYS} days"
+        return ""
+
+    def enter(self, lab: Lab) -> tuple[Result, Status, str]:
+        """Files a message. It is `pending`, unless it changes nothing."""
+        result = self.results.setdefault((lab.output, _identity(lab)), Result(lab.output, _identity(lab)))
+        seen, latest = result.versions + result.outranked, (result.versions or [lab])[-1]
+        is_new = all(_content(version) != _content(lab) for version in seen)
+        if lab.revision < latest.revision:
+            result.outranked += [lab] * is_new
+            return result, "duplicate", f"revision {lab.revision} is older than revision {latest.revision}"
+        if _content(lab) != _content(latest) and not is_new:
+            return result, "duplicate", "seen before, and since replaced. To make it count again, raise the revision"
+        if not is_new and (result.applied == len(result.versions) or lab.due >= latest.due):
+            return result, "duplicate", "seen before"
+        if seen and all(version.retract for version in seen) and not lab.retract and lab.revision == latest.revision:
             result.outranked.append(lab)
-            return result, f"revision {lab.revision} is older than revision {result.versions[-1].revision}"
-        if is_original_of_retracted(result, lab):
-            result.outranked.append(lab)
-            return result, "it was retracted before it arrived"
+            return result, "retracted", "it was retracted before it arrived"
+        if not is_new:  # the same again with an earlier report time: the first was wrong
+            result.versions.pop()
         result.versions.append(lab)
         self._queue(result, len(result.versions) - 1)
-        return result, ""
+        return result, "pending", ""
 
     def pop_due(self, time: int) -> tuple[Result, Lab | None] | None:
         """Brings the next version that is due by `time` into force. Returns its result and the version it replaces."""
@@ -60,22 +88,12 @@ class Ledger:
         return None
 
     def _queue(self, result: Result, version: int) -> None:
-        heapq.heappush(self._pending, (due_time(result.versions[version]), next(self._arrivals), version, result))
+        heapq.heappush(self._pending, (result.versions[version].due, next(self._arrivals), version, result))
 
 
-def identity(lab: Lab) -> str:
-    return f"at:{iso(lab.sampled_at or 0)}" if lab.sample_id is None else f"id:{lab.sample_id}"
-
-
-def due_time(lab: Lab) -> int:
-    return max(lab.reported_at or 0, lab.sampled_at or 0)
-
-
-def is_original_of_retracted(result: Result, lab: Lab) -> bool:
-    seen = result.versions + result.outranked
-    only_retractions = bool(seen) and all(version.retract for version in seen)
-    return only_retractions and not lab.retract and lab.revision <= result.versions[-1].revision
+def _identity(lab: Lab) -> str:
+    return f"at:{iso(lab.taken)}" if lab.sample_id is None else f"id:{lab.sample_id}"
 
 
 def _content(lab: Lab) -> Lab:
-    return replace(lab, output="", reported_at=None)
+    return replace(lab, reported_at=None)

@@ -74,13 +74,15 @@ class Predictor:
             if len(later) > 2 * RECENT:
                 del later[min(later, key=lambda key: later[key].time)]
 
-    def drop(self, output: int, key: str) -> None:
-        if self.tracks[output].drop(key):
+    def drop(self, output: int, key: str) -> bool:
+        """False if it was not there."""
+        if was_there := self.tracks[output].drop(key):
             self._adaptive.drop(output, key)
             self._since_approval[output].pop(key, None)
             self._corrections.clear()
             if self._approved is not None:
                 self._approved.drop(output, key)
+        return was_there
 
     def tune(self) -> None:
         before = self.version
@@ -198,7 +200,7 @@ def design_of(spec: ModelSpec) -> Design:
     return Design(
         tuple(spec.inputs),
         tuple(map(output, spec.outputs)),
-        spec.step / SECOND,
+        spec.stride * spec.every / SECOND,
         spec.lags,
         spec.method,
         spec.degree,

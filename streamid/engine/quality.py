@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from streamid.engine.archive import ADAPTIVE, ISSUED_WIDTH, LOWER, QUALITY, SEEMED_STOPPED, TRACE, UPPER, VALUE
 from streamid.engine.expression import Expression, operands_of
 from streamid.engine.faults import FAULT_WORDS, HEALTHY, LAGGING
-from streamid.engine.features import PLANT_STATES, Features, TickFeatures
+from streamid.engine.features import PLANT_STATES, Features
 from streamid.engine.predictor import Predictor
+from streamid.engine.recent import TickFeatures
 from streamid.engine.records import Times
 from streamid.engine.spec import ModelSpec
 from streamid.models.contract import Floats, Prediction

@@ -9,8 +9,8 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from streamid.engine.features import TickFeatures
 from streamid.engine.predictor import Predictor
+from streamid.engine.recent import TickFeatures
 from streamid.engine.records import Times
 from streamid.engine.spec import ModelSpec
 from streamid.models.contract import Floats, Prediction

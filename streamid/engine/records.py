@@ -131,6 +131,19 @@ class Lab(msgspec.Struct, frozen=True, omit_defaults=True):
     retract: bool = False
     accept: bool = False  # a person vouches for the stored result
 
+    @property
+    def taken(self) -> int:
+        return self.sampled_at or 0
+
+    @property
+    def taken_from(self) -> int:
+        return self.taken if self.sampled_from is None else self.sampled_from
+
+    @property
+    def due(self) -> int:
+        """When it may be used."""
+        return max(self.reported_at or 0, self.taken)
+
 
 class Receipt(msgspec.Struct, frozen=True):
     model: str

@@ -14,8 +14,8 @@ from streamid.models.contract import CATEGORY_FLOOR, Floats
 
 # Unless the config sets a limit, a tag is judged by its own past.
 ENOUGH_HISTORY = 30  # gaps, or changes, before silence, or a flat run, can be a fault
-STALE_FACTOR, STALE_TICKS = 10, 5  # times its longest gap, and at least so many ticks
-FROZEN_FACTOR, FROZEN_TICKS = 20, 10
+PATIENCE = 10  # times its longest gap, or flat run
+STALE_TICKS, FROZEN_TICKS = 5, 10  # and at least so many ticks
 ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
 SPIKE_HISTORY = 100
 SPIKE_LENGTH = 2  # readings; a longer excursion is real
@@ -24,6 +24,7 @@ HARMLESS = 1.5  # times the tag's usual move
 IRREGULAR = 3  # a longest gap of so many usual ones: the tag is reported on change
 FADE = 1e-4  # per reading, of the longest pause and of the range seen
 LAG_LIMIT = 5 * MINUTE
+CATCH_UP_MARGIN = 128  # ticks. Beyond them, a gap has no rows to distrust
 
 _PAUSES = [("count", "i8"), ("longest", "f8"), ("last_overlong", "i8")]
 _LEARNED = [
@@ -35,7 +36,8 @@ _LEARNED = [
     ("numeric", "i8"),  # it has sent a number, so text from it is a fault and not a category
     ("lagging", "i8"),  # readings in a row with an old stamp
     ("outside", "i8"),  # readings in a row far outside low..high
-    ("unheard", "i8"),  # streamid has not been listening since its last reading
+    ("unheard_since", "i8"),  # 0, or when streamid stopped listening, after its last reading
+    ("doubted", "i8"),  # that was for long, and nothing has confirmed its value
     ("failed", "i8"),  # it was stale or frozen at the last tick
     ("low", "f8"),
     ("high", "f8"),
@@ -70,14 +72,14 @@ class Scan(NamedTuple):
     position: int  # of the first reading not yet taken
     rows: Rows  # one for each tick that has passed
     late: np.ndarray  # LATE records, which amend history before those ticks
-    failed_since: Times  # by tag: NEVER, or since when one that the first tick found stale or frozen has been so
+    failures: Times  # (tags, 2): NEVER, or the period before the first tick in which a tag was stale or frozen unseen
 
 
 class Sensors:
     def __init__(
-        self, settings: dict[str, InputSpec], all_tags: dict[str, int], every: int, step: int, saved: dict[str, dict]
+        self, settings: dict[str, InputSpec], all_tags: dict[str, int], every: int, saved: dict[str, dict]
     ) -> None:
-        self._every, self._step, self._names = every, step, list(settings)
+        self._every, self._names = every, list(settings)
         self._column = np.full(len(all_tags), -1)
         self._column[[all_tags[name] for name in settings]] = range(len(settings))
         self._missing_codes = np.full((len(settings), max([0, *(len(s.missing) for s in settings.values())])), np.nan)
@@ -117,36 +119,39 @@ class Sensors:
         shape = (ticks, len(self.state))
         value, stamp, fault = np.empty(shape), np.empty(shape, np.int64), np.empty(shape, np.uint8)
         late = np.empty(min(len(readings) - position, _MOST_LATE), LATE)
-        failed_since = np.full(len(self.state), NEVER)
+        failures = np.full((len(self.state), 2), NEVER)
         position, ticks, lates = _scan(
             self.state, self._missing_codes, self._column, readings.tag, readings.time, readings.value, readings.kind,
-            heard, position, tick, self._every, self._step, end, pause, value, stamp, fault, late, failed_since,
+            heard, position, tick, self._every, end, pause, value, stamp, fault, late, failures,
         )  # fmt: skip
-        return Scan(position, Rows(value[:ticks], stamp[:ticks], fault[:ticks]), late[:lates], failed_since)
+        return Scan(position, Rows(value[:ticks], stamp[:ticks], fault[:ticks]), late[:lates], failures)
 
     def at(self, time: int) -> Rows:
         rows = Rows.blank(1, len(self.state))
         _sample(self.state, time, self._every, rows.value[0], rows.stamp[0], rows.fault[0])
         return rows
 
+    def doubt(self) -> None:
+        """After a long absence, even a resting set-point may have moved."""
+        self.state["doubted"] = self.state["unheard_since"] > 0
+
     def rewind(self, time: int) -> None:
-        for field in ("stamp", "heard", "changed"):
+        for field in ("stamp", "heard", "changed", "unheard_since"):
             np.minimum(self.state[field], time, out=self.state[field])
 
-    def lose_link(self) -> None:
+    def lose_link(self, time: int) -> None:
         """Silence meant unchanged only while streamid was listening."""
-        self.state["unheard"] = 1
+        self.state["unheard_since"][self.state["unheard_since"] == 0] = max(time, 1)
         self.state["value"][self.state["kind"] == LASTING] = np.nan
 
 
 @njit(cache=True)
 def _scan(
     state: Any, missing_codes: Floats, column: Times, tags: Any, stamps: Times, values: Floats, kinds: Any,
-    heard: Times, position: int, tick: int, every: int, step: int, end: int, pause: int,
-    row_value: Floats, row_stamp: Times, row_fault: Any, late: Any, failed_since: Times,
+    heard: Times, position: int, tick: int, every: int, end: int, pause: int,
+    row_value: Floats, row_stamp: Times, row_fault: Any, late: Any, failures: Times,
 ) -> tuple[int, int, int]:  # fmt: skip
     start, ticks, lates = position, 0, 0
-    closed = (tick - every) // step * step  # the newest row of history
     while True:
         clock = heard[position] if position < len(tags) else end
         if clock - tick > len(row_value) * every and (ticks or position > start):
@@ -155,9 +160,8 @@ def _scan(
             if ticks == len(row_value):
                 return position, ticks, lates
             _sample(state, tick, every, row_value[ticks], row_stamp[ticks], row_fault[ticks])
-            if not _note_failures(state, row_fault[ticks], ticks == 0, failed_since):
+            if not _note_failures(state, row_fault[ticks], ticks == 0, every, failures):
                 return position, ticks, lates
-            closed = tick // step * step
             ticks += 1
             tick += every
         if position == len(tags):
@@ -168,7 +172,7 @@ def _scan(
             for code in missing_codes[c]:
                 if value == code:
                     value = np.nan
-            is_late = stamp <= closed and kind != UNKNOWN_AGE
+            is_late = stamp <= tick - every and kind != UNKNOWN_AGE
             first_number = not tag.numeric and value < CATEGORY_FLOOR
             if (is_late or first_number) and (ticks or clock > pause or lates == len(late)):
                 return position, ticks, lates
@@ -189,7 +193,7 @@ def _scan(
 
 
 @njit(cache=True)
-def _note_failures(state: Any, fault: Any, is_first_tick: bool, failed_since: Times) -> bool:
+def _note_failures(state: Any, fault: Any, is_first_tick: bool, every: int, failures: Times) -> bool:
     """A failure shows only some time after it began, so it amends history too. False if it must wait for a new scan."""
     for c in range(len(state)):
         if not state[c].failed and not is_first_tick and (fault[c] == STALE or fault[c] == FROZEN):
@@ -197,15 +201,17 @@ def _note_failures(state: Any, fault: Any, is_first_tick: bool, failed_since: Ti
     for c in range(len(state)):
         tag = state[c]
         if not tag.failed and fault[c] == STALE:
-            failed_since[c] = tag.stamp + int(tag.gap_longest)
+            failures[c, 0] = max(tag.stamp + int(tag.gap_longest), tag.unheard_since)
+            failures[c, 1] = failures[c, 0] + _stale_limit(tag, every) + CATCH_UP_MARGIN * every
         elif not tag.failed and fault[c] == FROZEN:
-            failed_since[c] = tag.changed
+            failures[c, 0], failures[c, 1] = tag.changed, tag.changed + 2 * _frozen_limit(tag, every)
         tag.failed = fault[c] == STALE or fault[c] == FROZEN
     return True
 
 
 @njit(cache=True)
 def _take(tag: Any, stamp: int, value: float, kind: int, clock: int, every: int) -> None:
+    tag.doubted = 0
     if kind == UNKNOWN_AGE:
         if value != tag.value or tag.kind == LASTING:  # else the broker repeats what is known already
             tag.value, tag.kind, tag.stamp, tag.heard, tag.changed = value, kind, stamp - 1, clock, stamp
@@ -216,55 +222,59 @@ def _take(tag: Any, stamp: int, value: float, kind: int, clock: int, every: int)
     if tag.stamp == NEVER:
         tag.changed = stamp
     else:
-        gap, move = stamp - tag.stamp, abs(value - tag.value)
-        harmless = move <= HARMLESS * tag.usual_move  # it goes on from where it was
-        if tag.unheard:
-            tag.unheard = 0  # the gap was streamid's own
-        elif gap <= _stale_limit(tag, every):
-            tag.gap_longest = _longest(tag.gap_longest, gap, tag.gap_count)
-            tag.gap_usual += (gap - tag.gap_usual) / min(tag.gap_count + 1, SPIKE_HISTORY)
-        else:
-            irregular = tag.gap_longest > IRREGULAR * tag.gap_usual
-            if _is_habit(tag.gap_count - tag.gap_last_overlong, harmless) or (harmless and irregular):
-                tag.gap_longest = 2 * gap / STALE_FACTOR
-            tag.gap_last_overlong = tag.gap_count
-        tag.gap_count += 1
-        if np.isnan(move):
-            tag.changed = stamp
-        elif move:
-            flat = tag.stamp - tag.changed + min(gap, tag.gap_longest)  # an outage is no flat run
-            if flat <= _frozen_limit(tag, every):
-                tag.flat_longest = _longest(tag.flat_longest, flat, tag.flat_count)
-            else:
-                if _is_habit(tag.flat_count - tag.flat_last_overlong, harmless):
-                    tag.flat_longest = 2 * flat / FROZEN_FACTOR
-                tag.flat_last_overlong = tag.flat_count
-            move = min(move, 5 * tag.usual_move) if tag.flat_count > ENOUGH_HISTORY else move
-            tag.usual_move += (move - tag.usual_move) / min(tag.flat_count + 1, SPIKE_HISTORY)
-            tag.flat_count += 1
-            tag.changed, tag.gaps_at_change = stamp, tag.gap_count
+        _learn_rhythm(tag, stamp, abs(value - tag.value), every)
     if tag.min <= value <= tag.max:
         tag.outside = tag.outside + 1 if _far_outside(tag, value) else 0
         if not 0 < tag.outside <= SPIKE_LENGTH:
             tag.outside = 0
             tag.low = value if value <= tag.low else tag.low + FADE * (value - tag.low)
             tag.high = value if value >= tag.high else tag.high + FADE * (value - tag.high)
-    tag.lagging = tag.lagging + 1 if clock - stamp > LAG_LIMIT else 0
+    tag.unheard_since = 0
+    tag.lagging = tag.lagging + 1 if clock - stamp > min(LAG_LIMIT, _stale_limit(tag, every)) else 0
     # One old stamp is an old reading. A run of them is a gateway that is alive, with a slow clock or a backlog.
     tag.heard = stamp if tag.lagging == 1 else clock
     tag.value, tag.stamp, tag.kind = value, stamp, kind
 
 
 @njit(cache=True)
-def _longest(longest: float, pause: float, count: int) -> float:
-    """Once a tag is known, one hiccup does not blunt its alarm by much."""
-    return max(longest * (1 - FADE), pause if count < ENOUGH_HISTORY else min(pause, 1.5 * longest))
+def _learn_rhythm(tag: Any, stamp: int, move: float, every: int) -> None:
+    gap, harmless = stamp - tag.stamp, move <= HARMLESS * tag.usual_move
+    if not tag.unheard_since:  # else the gap was streamid's own
+        overlong = gap > _stale_limit(tag, every)
+        since = 0 if tag.gap_longest > IRREGULAR * tag.gap_usual else tag.gap_count - tag.gap_last_overlong
+        tag.gap_longest = _longest(tag.gap_longest, gap, tag.gap_count, overlong, since, harmless)
+        if overlong:
+            tag.gap_last_overlong = tag.gap_count
+        else:
+            tag.gap_usual += (gap - tag.gap_usual) / min(tag.gap_count + 1, SPIKE_HISTORY)
+    tag.gap_count += 1
+    if move > 0:
+        flat = tag.stamp - tag.changed + min(gap, tag.gap_longest)  # an outage is no flat run
+        overlong, since = flat > _frozen_limit(tag, every), tag.flat_count - tag.flat_last_overlong
+        tag.flat_longest = _longest(tag.flat_longest, flat, tag.flat_count, overlong, since, harmless)
+        if overlong:
+            tag.flat_last_overlong = tag.flat_count
+        move = min(move, 5 * tag.usual_move) if tag.flat_count > ENOUGH_HISTORY else move
+        tag.usual_move += (move - tag.usual_move) / min(tag.flat_count + 1, SPIKE_HISTORY)
+        tag.flat_count += 1
+        tag.gaps_at_change = tag.gap_count
+    if move != 0:
+        tag.changed = stamp
 
 
 @njit(cache=True)
-def _is_habit(since_overlong: int, harmless: bool) -> bool:
-    """An outage must not teach a tag that outages are normal. Only a pause that keeps coming back does."""
-    return since_overlong <= 3 or (harmless and since_overlong < HABIT)
+def _longest(longest: float, pause: float, count: int, overlong: bool, since_overlong: int, harmless: bool) -> float:
+    """A tag's longest usual pause. An outage must not teach it that outages are normal, nor a hiccup blunt its alarm.
+
+    An overlong pause is a habit if it keeps coming back, and the tag then goes on from where it was.
+    """
+    if count < ENOUGH_HISTORY:
+        return max(longest, pause)
+    if overlong and harmless and since_overlong < HABIT:
+        return 2 * pause / PATIENCE
+    if overlong and since_overlong > 3:
+        return longest
+    return max(longest * (1 - FADE), min(pause, 1.5 * longest))
 
 
 @njit(cache=True)
@@ -276,11 +286,13 @@ def _is_analogue(tag: Any) -> bool:
 def _stale_limit(tag: Any, every: int) -> int:
     if tag.stale_after:
         return tag.stale_after
+    if tag.doubted:
+        return 0
     if tag.kind == LASTING or tag.gap_count < ENOUGH_HISTORY:
         return FOREVER
-    if tag.unheard:  # readings have probably been missed, so there is no benefit of the doubt
+    if tag.unheard_since:  # readings have probably been missed, so there is no benefit of the doubt
         return int(1.5 * tag.gap_longest)
-    return max(int(STALE_FACTOR * tag.gap_longest), STALE_TICKS * every)
+    return max(int(PATIENCE * tag.gap_longest), STALE_TICKS * every)
 
 
 @njit(cache=True)
@@ -289,7 +301,7 @@ def _frozen_limit(tag: Any, every: int) -> int:
         return tag.frozen_after
     if tag.flat_count < ENOUGH_HISTORY or not _is_analogue(tag):
         return FOREVER
-    return max(int(FROZEN_FACTOR * tag.flat_longest), FROZEN_TICKS * every)
+    return max(int(PATIENCE * tag.flat_longest), FROZEN_TICKS * every)
 
 
 @njit(cache=True)

@@ -10,20 +10,20 @@ from scipy.special import ndtr
 from streamid.engine.archive import LOWER, UPPER, VALUE, Archive
 from streamid.engine.features import Features
 from streamid.engine.history import History
+from streamid.engine.joining import Joiner
 from streamid.engine.lab_tags import Held, LabTag
 from streamid.engine.learner import Learner
-from streamid.engine.ledger import due_time
 from streamid.engine.predictor import Z90, Predictor
 from streamid.engine.quality import Inspector
 from streamid.engine.ramp import Ramp, RampState
+from streamid.engine.recent import TICKS_AT_ONCE, Recent
 from streamid.engine.records import Forecasts, Lab, Readings, Times
-from streamid.engine.sensors import Rows, Sensors
+from streamid.engine.sensors import Rows, Scan, Sensors
 from streamid.engine.spec import PlantSpec
 from streamid.engine.times import FOREVER, NEVER
-from streamid.engine.tuned import Submit
+from streamid.engine.tuned import Submit, digest
 from streamid.models.contract import Floats
 
-TICKS_AT_ONCE = 128
 VALID_TICKS = 3  # a forecast outlives two that are lost
 # After a longer gap the ticks in it are skipped. Live, nobody waits for old forecasts.
 MOST_CATCH_UP = {"wall": 100, "data": 250_000}
@@ -33,6 +33,8 @@ class Checkpoint(msgspec.Struct):
     """What the ledger and history do not hold."""
 
     next_tick: int = NEVER
+    first_tick: int = NEVER
+    settings: int = 0  # a digest of the model's config
     sensors: dict[str, dict[str, Any]] = {}
     labels: dict[float, str] = {}
     amended: tuple[int, int] | None = None  # the times between which late readings changed history
@@ -48,14 +50,15 @@ class SoftSensor:
         self.spec = spec = plant.model[name]
         saved = archive.state(name, "checkpoint", Checkpoint) or Checkpoint()
         self.next_tick = saved.next_tick if saved.next_tick == NEVER else self._tick_from(saved.next_tick)
-        self._amended = saved.amended
-        self._was_down = plant.clock == "wall"
+        self._first_tick, self._amended = saved.first_tick, saved.amended
         self.features = Features(spec, plant.calc, saved.labels)
         settings = {tag: spec.of_input(tag) for tag in self.features.tags}
-        self.sensors = Sensors(settings, positions, spec.every, spec.step, saved.sensors)
+        self.sensors = Sensors(settings, positions, spec.every, saved.sensors)
         self.history = History(name, spec, self.features.tags, plant.keep, archive)
+        self._recent = Recent(spec, self.features, self.history)
         self.predictor = Predictor(name, spec, plant.calc, archive, submit)
-        self.learner = Learner(name, spec, self.sensors, self.history, self.features, self.predictor, archive)
+        joiner = Joiner(name, spec, self.sensors, self.history, self.features, archive)
+        self.learner = Learner(name, spec, joiner, self.history, self.features, self.predictor, archive)
         self.inspector = Inspector(spec, plant.calc, self.features, self.predictor)
         self._ramp = Ramp(spec, self.predictor, saved.ramp)
         self._lab_tags = [
@@ -66,59 +69,48 @@ class SoftSensor:
         self.latest: list[Forecasts] = []  # by output
         self.latest_window: tuple[Floats, Floats, np.ndarray] | None = None  # with its baselines and faults
         self._numeric = self.sensors.numeric_count
-        self.learner.relearn()
+        self._settings = digest(spec.model_dump_json(warnings=False))
+        is_changed = saved.next_tick != NEVER and saved.settings != self._settings
+        self.learner.relearn(self._newest_row if is_changed else None)
 
-    def advance(self, readings: Readings, heard: Times, end: int) -> Iterator[Forecasts]:
-        """Takes the readings, and issues every tick before `end`."""
+    def advance(self, readings: Readings, heard: Times, end: int, first_wanted: int = NEVER) -> Iterator[Forecasts]:
+        """Takes the readings, and issues every tick before `end`. Those before `first_wanted` only enter history."""
         every = self.spec.every
-        # The ticks missed while the daemon was down get their rows of history, but no forecast.
-        first_wanted, self._was_down = end if self._was_down else NEVER, False
         if readings.labels:
-            used = readings.value[self.sensors.uses(readings.tag)].tolist()
-            self.features.remember_labels(
-                {code: readings.labels[code] for code in sorted(readings.labels.keys() & used)}
-            )
+            used = readings.labels.keys() & readings.value[self.sensors.uses(readings.tag)].tolist()
+            self.features.remember_labels({code: readings.labels[code] for code in sorted(used)})
         for lab_tag in self._lab_tags:
             for lab in lab_tag.scan(readings, heard, end):
-                self.learner.receive(lab)
+                self.learner.receive(lab, may_queue=True)
         position = 0
         while True:
             clock = int(heard[position]) if position < len(readings) else end
             if self.next_tick == NEVER:
-                self.next_tick = self._tick_from(clock)
+                self.next_tick = self._first_tick = self._tick_from(clock)
             elif clock - self.next_tick > self._catch_up * every:
-                self.history.write(self._newest_row + 1, self.sensors.at((self._newest_row + 1) * self.spec.step))
-                self.next_tick = self._tick_from(clock - 1)
+                self.history.write(self._newest_row + 1, self.sensors.at(self.next_tick))
+                has_begun, self.next_tick = self.next_tick > self._first_tick, self._tick_from(clock - 1)
+                self._first_tick = self._first_tick if has_begun else self.next_tick
             ticks = min(TICKS_AT_ONCE, max(0, -((self.next_tick - end) // every)))
             pause = max(self.learner.ledger.next_due, clock)
             scan = self.sensors.scan(readings, heard, position, self.next_tick, ticks, end, pause)
             position = scan.position
-            if len(scan.late):
-                self._note_amended(self.history.amend(scan.late, self._newest_row))
-            for column in (scan.failed_since > NEVER).nonzero()[0]:
-                since, fault = int(scan.failed_since[column]), scan.rows.fault[0, column]
-                self._note_amended(self.history.condemn(column, since, self._newest_row, fault))
-            if self._numeric != self.sensors.numeric_count:  # text that was taken for a grade was a fault after all
-                self._numeric = self.sensors.numeric_count
-                if self.features.labels:
-                    self.learner.relearn()
+            self._amend(scan)
             if len(scan.rows.value):
-                yield from self._issue(
-                    self.next_tick + every * np.arange(len(scan.rows.value)), scan.rows, first_wanted
-                )
+                yield from self._issue(scan.rows, first_wanted)
             clock = int(heard[position]) if position < len(readings) else end
-            self._activate(min(clock, self.next_tick) - 1)
+            self.learner.activate(min(clock, self.next_tick) - 1)
             if position == len(readings) and self.next_tick >= end:
                 return
 
     def receive(self, lab: Lab, clock: int) -> None:
         self.learner.receive(lab)
-        if due_time(lab) <= clock:
-            row = clock // self.spec.step
+        if lab.due <= clock:
+            row = clock // self.spec.every
             if row > self._newest_row:  # its tick is not issued yet. If more readings come, the lab is joined anew
-                self.history.write(row, self.sensors.at(row * self.spec.step))
+                self.history.write(row, self.sensors.at(row * self.spec.every))
                 self._note_amended((row, row))
-            self._activate(clock)
+            self.learner.activate(clock)
 
     def rewind(self, time: int) -> None:
         self.next_tick = self._tick_from(time)
@@ -128,56 +120,60 @@ class SoftSensor:
         self.history.save()
         held = {lab_tag.output: lab_tag.held for lab_tag in self._lab_tags}
         state = Checkpoint(
-            self.next_tick, self.sensors.save(), self.features.labels, self._amended, self._ramp.state(), held
-        )
+            self.next_tick, self._first_tick, self._settings, self.sensors.save(), self.features.labels, self._amended,
+            self._ramp.state(), held,
+        )  # fmt: skip
         self._archive.save_state(self.name, "checkpoint", state)
 
     @property
     def _newest_row(self) -> int:
-        return (self.next_tick - self.spec.every) // self.spec.step
+        return self.next_tick // self.spec.every - 1
 
     def _tick_from(self, time: int) -> int:
-        return -(-time // self.spec.every) * self.spec.every
+        return self.spec.ticks_in(time) * self.spec.every
 
-    def _activate(self, time: int) -> None:
-        if self.learner.ledger.next_due <= time:
-            self.learner.activate(time, time // self.spec.step)
+    def _amend(self, scan: Scan) -> None:
+        """Brings the past up to date with what a scan has found."""
+        if len(scan.late):
+            self._note_amended(self.history.amend(scan.late, self._newest_row))
+        for column in (scan.failures[:, 0] > NEVER).nonzero()[0].tolist():
+            period, fault = scan.failures[column], scan.rows.fault[0, column]
+            self._note_amended(self.history.condemn(column, period, self._newest_row, fault))
+        if self.features.labels and self._numeric != self.sensors.numeric_count:
+            self._numeric = self.sensors.numeric_count
+            self.learner.relearn()  # text that was taken for a grade was a fault after all
 
     def _note_amended(self, rows: tuple[int, int] | None) -> None:
         if rows is not None:
+            self._recent.note_changed(*rows)
             first, last = self._amended or (FOREVER, NEVER)
-            self._amended = min(first, rows[0] * self.spec.step), max(last, rows[1] * self.spec.step)
+            self._amended = min(first, rows[0] * self.spec.every), max(last, rows[1] * self.spec.every)
 
-    def _issue(self, times: Times, rows: Rows, first_wanted: int) -> Iterator[Forecasts]:
-        step = self.spec.step
-        on_grid = self._on_grid(times)
-        self.history.write(-(-int(times[0]) // step), rows.part(on_grid))
-        self.next_tick = int(times[-1]) + self.spec.every
-        self._activate(int(times[0]) - 1)
+    def _issue(self, rows: Rows, first_wanted: int) -> Iterator[Forecasts]:
+        every, count = self.spec.every, len(rows.value)
+        first, self.next_tick = self.next_tick, self.next_tick + count * every
+        self.history.write(first // every, rows)
+        self.learner.activate(first - 1)
         if self._amended is not None:
-            (first, last), self._amended = self._amended, None
-            self.learner.rematch(first // step, last // step, int(times[0]) // step)
-        start = 0 if first_wanted <= times[0] else int(np.searchsorted(times, first_wanted))
-        while start < len(times):
-            self._activate(int(times[start]))
-            due = self.learner.ledger.next_due
-            stop = len(times) if due > times[-1] else int(np.searchsorted(times, due))
-            yield from self._forecast(times[start:stop], rows.part(slice(start, stop)))
+            (since, until), self._amended = self._amended, None
+            self.learner.rematch(since // every, until // every)
+        start = max(0, self.spec.ticks_in(first_wanted - first))
+        while start < count:
+            self.learner.activate(first + start * every)
+            stop = min(count, self.spec.ticks_in(self.learner.ledger.next_due - first))
+            yield from self._forecast(first + every * np.arange(start, stop), rows.part(slice(start, stop)))
             start = stop
-
-    def _on_grid(self, times: Times) -> slice:
-        spec = self.spec
-        return slice(-int(times[0]) % spec.step // spec.every, None, spec.step // spec.every)
 
     def _forecast(self, times: Times, rows: Rows) -> list[Forecasts]:
         spec = self.spec
-        ticks = self.features.for_ticks(self.history, times, rows)
+        first_row = int(times[0]) // spec.every
+        ticks = self._recent.for_ticks(first_row, rows.fault, self._first_tick // spec.every)
         prediction, adaptive = self.predictor.predict(ticks.windows, times + spec.horizon, ticks.baseline)
         if self._ramp.is_set:
             prediction = self._ramp.apply(times + spec.horizon, ticks, prediction)
         self.inspector.review(tuple(bool(self.learner.open_suspects(output)) for output in spec.outputs))
         verdict = self.inspector.judge(times, rows.value, ticks, prediction, adaptive)
-        self.history.write_issued(-(-int(times[0]) // spec.step), verdict.issued[self._on_grid(times)])
+        self.history.write_issued(first_row, verdict.issued)
         self.latest, self.latest_window = [], (ticks.windows[-1].copy(), ticks.baseline[-1], ticks.faults[-1])
         for i, output in enumerate(spec.outputs):
             value, lower, upper = (verdict.issued[:, i, column].copy() for column in (VALUE, LOWER, UPPER))

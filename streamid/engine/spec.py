@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Tag as Branch
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, ValidationInfo, model_validator
+from pydantic import Tag as Branch
 
 from streamid.engine.expression import Expression, operands_of
 from streamid.engine.section import Duration, Section, TopicLevel
@@ -18,7 +18,7 @@ MOST_LAGS = 256
 MOST_INPUTS = 500
 MOST_OUTPUTS = 50
 MOST_TERMS = 1000  # of the projection
-MOST_DELAY_ROWS = 20_000
+MOST_DEPTH = 1_000_000
 
 
 def _moment(stamp: object, info: ValidationInfo) -> int:
@@ -216,8 +216,8 @@ class ModelSpec(Section):
             )
         if self.settle and self.running is None:
             raise InputError("`settle` needs `running`")
-        if self.depth > self.lags + MOST_DELAY_ROWS:
-            raise InputError(f"a `delay`, `horizon` or `settle` is over {MOST_DELAY_ROWS} steps: raise `every`")
+        if self.depth > MOST_DEPTH:
+            raise InputError(f"`memory` with its delays, or `settle`, is over {MOST_DEPTH:,} ticks: raise `every`")
         _require_known("output", self.output, self.outputs, "outputs")
         for name, output in self.output.items():
             _require_known(f"output.{name}.inputs", output.inputs or [], self.inputs, "inputs")
@@ -245,23 +245,22 @@ class ModelSpec(Section):
         return self.output.get(name) or _PLAIN_OUTPUT
 
     @cached_property
-    def step(self) -> int:
-        """The spacing of history: the smallest multiple of `every` that fits `memory` into MOST_LAGS rows."""
-        return self.every * max(1, math.ceil(self.memory / self.every / MOST_LAGS))
+    def stride(self) -> int:
+        """The ticks between a window's rows: the fewest that fit `memory` into MOST_LAGS of them."""
+        return max(1, math.ceil(self.memory / self.every / MOST_LAGS))
 
     @cached_property
     def lags(self) -> int:
-        return max(1, self.rows_in(self.memory))
+        return max(1, math.ceil(self.ticks_in(self.memory) / self.stride))
 
     @cached_property
     def depth(self) -> int:
-        """The rows of history that one sample or forecast reads."""
-        shift = max([self.horizon, *(settings.delay for settings in self.input.values())])
-        tolerance = max([0, *(settings.time_tolerance for settings in self.output.values())])
-        return max(self.lags + self.rows_in(shift) + self.rows_in(tolerance), self.rows_in(self.settle) + 3) + 1
+        """The ticks of history that one forecast reads."""
+        delay = max([self.horizon, *(settings.delay for settings in self.input.values())])
+        return max(self.lags * self.stride + self.ticks_in(delay), self.ticks_in(self.settle) + 3)
 
-    def rows_in(self, duration: int) -> int:
-        return -(-duration // self.step)
+    def ticks_in(self, duration: int) -> int:
+        return -(-duration // self.every)
 
     def formulas(self) -> dict[str, str]:
         """Each condition and baseline that is set, by its key."""
@@ -321,8 +320,8 @@ class PlantSpec(Section):
                 for tag in operands_of(Expression(settings.baseline or "0").names, self.calc):
                     if tag in model.inputs and model.gain_bounds(tag, output) is not None:
                         raise InputError(
-                            f"model.{name}.input.{tag}.gain: the baseline reads {tag!r} too, so a bound on what streamid "
-                            "learns would not hold for the forecast. Drop the bound, or the baseline"
+                            f"model.{name}.input.{tag}.gain: the baseline reads {tag!r} too, so a bound on what "
+                            "streamid learns would not hold for the forecast. Drop the bound, or the baseline"
                         )
             for period in model.exclude:
                 _require_known(f"model.{name}.exclude", period.tags or [], read + model.outputs, "inputs or outputs")

@@ -1,7 +1,8 @@
 """Telling a mistyped lab result from a plant that has really moved."""
 
-from streamid.engine.archive import Result
+from streamid.engine.archive import LOWER, UPPER, Result
 from streamid.engine.predictor import Z90
+from streamid.engine.records import Lab
 from streamid.engine.track import Track
 
 FEWEST_TO_JUDGE = 3
@@ -17,6 +18,15 @@ def is_wild(miss: float, half_width: float, track: Track) -> bool:
     allowance = 1 + 5 / len(track)  # both yardsticks are rough at first
     spread = float(track.recent.values.std())
     return abs(miss) > allowance * max(WILD_DEVIATIONS * half_width / Z90, WILD_SPREADS * spread)
+
+
+def has_misled(result: Result, before: Lab) -> bool:
+    """Whether the version that was learned is further from the new one than the interval is wide."""
+    if not result.issued or (lower := result.issued[LOWER]) is None or (upper := result.issued[UPPER]) is None:
+        return True
+    same_sample = result.lab.value is not None and result.lab.sampled_at == before.sampled_at
+    error = (result.lab.value or 0) - (before.value or 0) if same_sample else result.miss
+    return not abs(error) <= upper - lower
 
 
 def vouched_for(newcomer: Result, suspects: list[Result]) -> list[Result]:

@@ -43,7 +43,7 @@ class Daemon:
         self._throttle = Throttle()
         self._factory = factory
         self._edge_node: EdgeNode | None = None
-        self._configure(config)
+        self._configure(config, reloading=False)
 
         self.inbox = Inbox(sheds=self.is_live, wake=self.wake.set)
         self.lab_queue: deque[tuple[Delivery, int]] = deque()  # bounded by the broker, which waits for acknowledgements
@@ -120,7 +120,7 @@ class Daemon:
             self.engine.save()
             self._next_write = 0
             self._commit(checkpoint=False)
-            self._configure(config)
+            self._configure(config, reloading=True)
             self._stop_edge_node()
             self._start_edge_node()
             self.labs.resubscribe(list(self._lab_topics))
@@ -139,8 +139,8 @@ class Daemon:
             self._stop_edge_node()
             self._tuner.shutdown(wait=False, cancel_futures=True)
 
-    def _configure(self, config: Config) -> None:
-        engine = Engine(config, self.store, self._tuner.submit if self.is_live else run_now)
+    def _configure(self, config: Config, reloading: bool) -> None:
+        engine = Engine(config, self.store, self._tuner.submit if self.is_live else run_now, reloading)
         self.config, self.engine = config, engine
         self._buffer = ReadingBuffer(engine.tags)
         self._decoder = ReadingDecoder(config.source, config.mqtt.prefix, config.zone, self._buffer, not self.is_live)
@@ -257,6 +257,9 @@ class Daemon:
         if checkpoint or (self._unsent_receipts and not self.is_live):
             self.engine.save()
             self._last_checkpoint = time.monotonic()
+        else:  # a lab's readings must be as safe as the lab
+            for name in {receipt.model for receipt in self._unsent_receipts} & self.engine.models.keys():
+                self.engine.models[name].save()
         try:
             self.store.commit()
         except WriteFailed as error:

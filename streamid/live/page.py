@@ -72,7 +72,7 @@ class Page:
                 self._forget_if_outdated()
                 spec, index, now = model.spec, model.spec.outputs.index(name), self._now()
                 track, recent = model.predictor.tracks[index], Recent.of(model, name)
-                start, end = _period(query, (now or 0) + spec.horizon, track.entries, spec.step, daemon.config.keep)
+                start, end = _period(query, (now or 0) + spec.horizon, track.entries, spec.every, daemon.config.keep)
                 start = max(start, end - recent.longest)
                 newest = islice(reversed(model.learner.ledger.results.values()), MOST_RESULTS)
                 filed = detail.filed_between(newest, name, start, end)

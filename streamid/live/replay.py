@@ -14,6 +14,7 @@ from streamid.engine.clock import Clock, ClockState
 from streamid.engine.records import Lab, Readings
 from streamid.engine.timeline import interleave
 from streamid.engine.times import NEVER, SECOND, iso, parse_time
+from streamid.errors import InputError
 from streamid.formats.forecasts import ForecastEncoder
 from streamid.formats.message import Message
 from streamid.live.lab_client import LabClient
@@ -27,6 +28,8 @@ PATIENCE_SECONDS = 120.0
 class Replay:
     def __init__(self, config: Config, ticks_per_message: int = 1) -> None:
         self._config, self._tags = config, config.subscribed_tags
+        if "time" in self._tags:
+            raise InputError('a tag named "time" cannot be replayed, since each row has its stamp under that name')
         self._topics = OwnTopics(config.mqtt.prefix)
         encoder = ForecastEncoder(config.publish, config.mqtt.prefix)
         self._every = {
@@ -73,6 +76,11 @@ class Replay:
                 self.receipts.update(receipt.status for receipt in self.client.send(reported))
         self._await_forecasts(0)
         self.client.wait(lambda: not len(self.client.outbox), "the broker has not taken every reading")
+
+    @property
+    def daemon_is_ahead(self) -> bool:
+        """Its forecasts are for later times than were sent, so it is probably on the wall clock."""
+        return any(self._newest_forecast(topic) > self._clock.time > NEVER for topic in self._every)
 
     def _cut(self, readings: Readings) -> Iterator[Readings]:
         """About a message per tick, so that however dense the readings are, forecasts come back in time."""

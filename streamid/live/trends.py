@@ -32,7 +32,7 @@ class Recent(NamedTuple):
     @classmethod
     def of(cls, model: SoftSensor, output: str) -> "Recent":
         names = {output: model.spec.of_output(output).was}
-        return cls(model.name, names, model.spec.step, model.next_tick, _issued(model.history.in_memory(), names))
+        return cls(model.name, names, model.spec.every, model.next_tick, _issued(model.history.in_memory(), names))
 
     @property
     def longest(self) -> int:

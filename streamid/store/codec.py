@@ -22,9 +22,9 @@ class _Block(msgspec.Struct):
 
 
 class _Window(msgspec.Struct):
-    step: int
     tags: list[str]
-    sample_row: int
+    ages: bytes
+    spacing: int
     values: bytes
 
 
@@ -47,11 +47,13 @@ def decode_block(data: bytes) -> Block:
 
 
 def encode_window(window: Window) -> bytes:
-    stored = _Window(window.step, window.tags, window.sample_row, window.values.astype("<f8").tobytes())
+    stored = _Window(
+        window.tags, window.ages.astype("<i8").tobytes(), window.spacing, window.values.astype("<f8").tobytes()
+    )
     return zlib.compress(msgspec.msgpack.encode(stored), 0)  # every window is read at each start, so speed comes first
 
 
 def decode_window(data: bytes) -> Window:
     stored = msgspec.msgpack.decode(zlib.decompress(data), type=_Window)
     values = np.frombuffer(stored.values, "<f8").reshape(-1, len(stored.tags))
-    return Window(stored.step, stored.tags, values, stored.sample_row)
+    return Window(stored.tags, np.frombuffer(stored.ages, "<i8"), stored.spacing, values)

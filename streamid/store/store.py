@@ -38,6 +38,7 @@ class Store:
         self._unsaved: dict[str, dict[tuple, bytes | str]] = {table: {} for table in _UPSERTS}
         self._rejected: list[tuple[str, int, str, bytes]] = []
         self._expired: list[tuple[str, int]] = []
+        self._newest_end: dict[str, int] = {}
 
     @classmethod
     @contextmanager
@@ -91,13 +92,14 @@ class Store:
         )
         with explained(self._path):
             found = {row[:3]: row[3] for row in self._db.execute(query, (model, start, end))}
-            for key, block in self._unsaved["blocks"].items():
-                if key[0] == model and key[1] > start and key[2] < end:
-                    found[key] = block
+            if start < self._newest_end.get(model, start):  # not for each new block of a long backtest
+                unsaved = self._unsaved["blocks"].items()
+                found |= {key: block for key, block in unsaved if key[0] == model and key[1] > start and key[2] < end}
             return [codec.decode_block(block) for block in found.values()]
 
     def save_block(self, model: str, block: Block, forget_before: int) -> None:
         self._unsaved["blocks"][model, block.end, block.start] = codec.encode_block(block)
+        self._newest_end[model] = max(block.end, self._newest_end.get(model, block.end))
         self._expired.append((model, forget_before))
 
     def models(self) -> list[str]:

@@ -16,7 +16,7 @@ memory = "4m"
 input.speed.delay = "2m"
 output.z.ramp = "3m"
 
-[model.coarse]  # history has a row for every second tick
+[model.coarse]  # a window has a row for every second tick
 inputs = ["feed", "speed"]
 outputs = ["w"]
 every = "30s"
@@ -124,6 +124,14 @@ def test_a_lab_is_joined_to_its_sampling_time_and_each_input_to_its_delay():
     window = bench.model.learner.window_of(0, "id:A")
     assert window[:, 0].tolist() == plant.sensors["feed"][50:46:-1].tolist()
     assert window[:, 1].tolist() == plant.sensors["speed"][43:39:-1].tolist()
+
+
+def test_a_lab_gets_the_very_window_of_its_tick_however_long_the_memory():
+    plant, text = Plant(1200), MODEL.replace('"4m"', '"1000m"') + 'input.speed.delay = "7m"'
+    late = run(plant, text, labs=[lab(1101, 1.0, reported=1190)])
+    then = run(plant, text, plant.rows(0, 1103), []).model.latest_window[0]
+    assert late.model.spec.stride == 4 and then[0, 1] == plant.sensors["speed"][1094]
+    assert late.model.learner.window_of(0, "id:S1101").tolist() == then.tolist()
 
 
 def test_a_lab_that_is_days_late_gets_the_same_readings_from_disk():

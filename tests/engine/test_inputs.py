@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE
-from streamid.engine.times import MINUTE, SECOND
+from streamid.engine.times import MINUTE, NEVER, SECOND
 from tests.bench import MODEL, Bench, Plant, at, lab, rms, run
 
 YEAR = 365 * 24 * 60 * MINUTE
@@ -18,7 +18,7 @@ YEAR = 365 * 24 * 60 * MINUTE
     [
         (None, "", "speed is stale", 412),
         (None, 'input.speed.stale_after = "2m"', "speed is stale", 402),
-        (905.0, "", "speed is frozen", 422),
+        (905.0, "", "speed is frozen", 412),
         (905.0, 'input.speed.frozen_after = "3m"', "speed is frozen", 404),
         (float("nan"), "", "speed is bad at its source", 400),
         (float("inf"), "", "speed is bad at its source", 400),
@@ -178,18 +178,43 @@ def live(plant, skew=lambda tick: 0, host=lambda tick: 0, bench=None):
     return bench
 
 
-@pytest.mark.parametrize("skew", [2 * MINUTE, 60 * MINUTE, 3 * YEAR])
-def test_a_gateway_whose_clock_runs_ahead_changes_nothing(skew):
+@pytest.mark.parametrize("skew", [2 * MINUTE, 60 * MINUTE, 3 * YEAR, -2 * MINUTE, -60 * MINUTE, -3 * YEAR])
+def test_a_gateway_whose_clock_is_off_changes_nothing(skew):
     plant = Plant(350)
     series = live(plant, skew=lambda tick: skew).series()
     assert rms(series.value[-50:] - plant.y[-50:]) < 0.4 and series.quality[-50:].count("good") > 40
 
 
-def test_a_gateway_whose_clock_runs_behind_is_named_and_not_learned_from():
-    plant = Plant(350)
-    bench = live(plant, skew=lambda tick: -60 * MINUTE)
-    assert "feed arrives with old stamps" in bench.series().reasons[-1]
-    assert "good" not in bench.series().quality
+def test_readings_that_fall_ever_further_behind_are_not_good():
+    series = live(Plant(350), skew=lambda tick: -MINUTE // 2 * max(0, tick - 300)).series()
+    assert "feed arrives with old stamps" in series.reasons[-1] and "good" not in series.quality[-35:]
+
+
+def test_after_a_long_absence_even_a_set_point_must_be_heard_again():
+    plant = Plant(100)
+    bench = Bench(clock="wall")
+    bench.step(plant.rows(0, 1), now=at(0))
+    bench.restart().step(now=at(5))
+    bench.step(now=at(6))
+    assert "speed is stale" not in bench.series().reasons[-1]
+    bench.restart().step(now=at(30 * 1440))
+    assert len(bench.store._unsaved["blocks"]) + len(bench.model.history.in_memory()) < 20
+    bench.step([("feed", at(30 * 1440), plant.sensors["feed"][0], UNKNOWN_AGE)], now=at(30 * 1440 + 1))
+    assert {"speed is stale", "feed is stale"} & set(bench.series().reasons[-1]) == {"speed is stale"}
+
+
+def test_an_old_reading_touches_little_history():
+    bench = Bench(MODEL.replace('"1m"', '"100ms"').replace('"4m"', '"1s"'), clock="wall")
+    bench.step(now=at(0))
+    bench.step([("feed", at(-3 * 1440), 1.0)], now=at(0) + SECOND)
+    assert len(bench.store._unsaved["blocks"]) + len(bench.model.history.in_memory()) < 20
+
+
+def test_under_the_data_clock_a_reading_with_no_stamp_has_the_clocks():
+    plant = Plant(20)
+    bench = Bench()
+    bench.step([("feed", NEVER, 1.0), *plant.rows(0, 10), ("feed", NEVER, 2.0), ("speed", at(10), 900.0)])
+    assert bench.engine.clock.time == at(10) and bench.model.latest_window[0][0, 0] == 2
 
 
 @pytest.mark.parametrize("step", [-60 * MINUTE, 60 * MINUTE, 3 * YEAR])

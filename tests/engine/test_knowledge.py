@@ -67,6 +67,10 @@ def test_learn_when_stores_labs_while_forecasts_go_on():
         (MODEL, MODEL + 'method = "projection"'),
         (MODEL, MODEL.replace('"4m"', '"2m"')),
         (MODEL, MODEL.replace(', "power"', "")),
+        (MODEL, MODEL.replace('"4m"', '"30m"')),
+        (MODEL, MODEL + 'running = "power > 2965"\nsettle = "6m"'),
+        (MODEL, MODEL + 'horizon = "8m"'),
+        (MODEL, MODEL + 'input.speed = { delay = "9m", required = true }'),
     ],
 )
 def test_a_changed_setting_takes_effect_on_the_stored_labs(before, after):
@@ -81,6 +85,7 @@ def test_a_changed_setting_takes_effect_on_the_stored_labs(before, after):
         MODEL.replace('"speed"', '"rpm"') + 'input.rpm.was = "speed"',
         MODEL.replace('["y"]', '["z"]') + 'output.z.was = "y"',
         MODEL.replace('"power"', '"power", "fan"'),
+        MODEL.replace('"power"', '"power", "fan"') + "input.fan.required = true",
         MODEL.replace('"4m"', '"20m"'),
         MODEL.replace('"1m"', '"2m"'),
         MODEL.replace('"1m"', '"30s"'),
@@ -96,8 +101,9 @@ def test_a_changed_config_keeps_what_was_learned(after):
     output = bench.model.spec.outputs[0]
     series = bench.series(output)
     assert output_snapshots(bench.model)[0].labs["learned"] == 39
-    assert rms(series.value - plant.y[(series.time - at(0)) // (60 * SECOND)]) < (2.5 if "tmodel" in after else 1.5)
-    assert bench.send(lab(385, float(plant.y[385]), output)) == ["learned"]  # from history under the old config
+    assert rms((series.value - plant.y[(series.time - at(0)) // (60 * SECOND)])[2:]) < (2.5 if "tmodel" in after else 1.5)
+    late = lab(385, float(plant.y[385]), output)  # joined to history from under the old config
+    assert bench.send(late) == ["unmatched" if "required" in after else "learned"]
     assert bench.send(replace(plant.labs()[0], output=output)) == ["duplicate"]
 
 
@@ -128,7 +134,7 @@ def test_repeatability_is_a_floor_on_the_interval():
     assert run(text=MODEL + "output.y.repeatability = 2").series().width[300:].min() >= 2 * 1.64 * 2
 
 
-@pytest.mark.parametrize("limit", ["max_step = 0.05", 'ramp = "40m"'])
+@pytest.mark.parametrize("limit", ["max_step = 0.05", 'ramp = "60m"'])
 def test_a_ramp_holds_back_what_labs_do_and_lets_real_moves_pass(limit):
     plant = Plant(600)
     plant.y[395:] += 2

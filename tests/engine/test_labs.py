@@ -37,6 +37,7 @@ def bench():
         ([lab(10, 1.0, revision=1), retraction("S10")], "learned duplicate", 1.0),
         ([lab(-500, 1.0)], "unmatched", None),
         ([lab(200, 1.0)], "pending", None),
+        ([lab(10, 1.0, reported=9999), lab(10, 1.0), lab(10, 1.0, reported=9999)], "pending learned duplicate", 1.0),
     ],
 )
 @pytest.mark.parametrize("restarts", [False, True])
@@ -94,6 +95,19 @@ def test_after_a_correction_it_is_as_if_the_wrong_value_had_never_been(wrong, me
         misled.model.predictor.tracks[0].recent.values.tolist()
         == never.model.predictor.tracks[0].recent.values.tolist()
     )
+
+
+def test_forecasts_that_a_wrong_value_spoilt_are_not_scored():
+    plant = Plant(400)
+    right = plant.labs()[1]
+    labs = [
+        *plant.labs()[2:],
+        plant.labs()[0],
+        replace(right, value=10 * right.value),
+        replace(right, reported_at=at(65)),
+    ]
+    for bench in (run(plant, labs=labs), run(plant, labs=labs).restart()):
+        assert bench.model.predictor.tracks[0].overall.score().rmse < 3
 
 
 @pytest.mark.parametrize("count", [3, 8, 30])
@@ -162,6 +176,7 @@ def test_a_detection_limit_is_learned_as_a_bound_and_not_scored():
     [
         (lab(10, 101.0), "outside the output's limits"),
         (lab(10, float("nan")), "finite"),
+        (lab(10, 1.0, sampled_from=0), "sampled_from"),
         (lab(10, 99.0), "missing value"),
     ],
 )

@@ -145,6 +145,8 @@ def test_the_lab_commands(rig):
     assert said("send", config, *sample, "--sampled-at", taken := now(), "y=-6.5") == (0, "y: learned")
     assert said("send", config, *sample, "--sampled-at", taken, "y=<7") == (0, "y: corrected")
     assert said("accept", config, *sample) == (0, "y: duplicate (it is trusted already)")
+    assert said("send", config, *sample, "--sampled-at", taken, "--revision", "2", "y=7") == (0, "y: corrected")
+    assert said("retract", config, *sample, "--revision", "1")[1].startswith("y: duplicate (revision 1 is older")
     assert said("retract", config, *sample) == (0, "y: retracted")
     assert said("send", config, *sample, "--sampled-at", "2999-01-01T00:00:00Z", "y=1")[0] == 1
     for mistake, cause in (("z=1", "no output 'z'"), ("y=high", "high"), ("y", "NAME=VALUE")):
@@ -197,6 +199,9 @@ def test_train_lets_the_daemon_start_out_trained(rig):
     plant = mill.simulate(80, start=time.time_ns() // 1000 // minute * minute - 80 * mill.HOUR)
     sensors, labs = plant.write(rig.folder)
     config = rig.config(mill.CONFIG)
+    half = rig.folder / "half.csv"
+    half.write_text("".join(sensors.read_text().splitlines(keepends=True)[:2400]))
+    assert "pending" in cli("train", config, "--sensors", half, "--labs", labs).stdout
     for _ in range(2):
         assert cli("train", config, "--sensors", sensors, "--labs", labs).returncode == 0
         assert [row["status"] for row in ledger(config)] == ["learned"] * len(plant.labs)
