@@ -70,6 +70,12 @@ class JsonReader:
             return False
         return self._templated or topic.names["tag"] not in self._parents
 
+    def topic_tags(self) -> set[str] | None:
+        """What a topic's `{tag}` can be in a plain message that is of use. None where that cannot be told."""
+        if self._templated or self._chosen is not None:
+            return None
+        return {*self.sink.buffer.tags, *self.sink.source.rename, *self._parents}
+
     def _topic_names_values(self, topic: Topic) -> bool:
         if self._chosen is not None or self._good is not None:
             return False

@@ -53,7 +53,7 @@ class LoneValues:
                 self._known.pop(self._topic_of.pop(position), None)
 
     def read(
-        self, topics: list[bytes], payloads: list[bytes], arrival: int, otherwise: Callable[[bytes, bytes], None]
+        self, topics: list[bytes], payloads: list[bytes], now: int, otherwise: Callable[[bytes, bytes], None]
     ) -> None:
         known, unused, cells = self._known.get, self._unused, self._buffer.cells
         read_iso = datetime.fromisoformat
@@ -72,7 +72,7 @@ class LoneValues:
                 continue
             position, sink = route
             if type(lone) is float:
-                cells += (position, arrival, lone, PLAIN)
+                cells += (position, now, lone, PLAIN)
                 continue
             stamp = lone.time or lone.timestamp or lone.timestamp_ms or lone.ts
             if stamp != last_stamp or sink is not last_sink:
@@ -83,7 +83,7 @@ class LoneValues:
                     except (TypeError, ValueError):
                         time = None
                 else:
-                    time = arrival if stamp is UNSET else sink.time_of(stamp, arrival)
+                    time = now if stamp is UNSET else sink.time_of(stamp, now)
             if time is None:
                 otherwise(topic, payload)
             else:

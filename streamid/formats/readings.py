@@ -4,6 +4,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Protocol
 
 from streamid.engine.records import ReadingBuffer
+from streamid.engine.times import NEVER
 from streamid.formats.errors import LARGEST_PAYLOAD, Malformed
 from streamid.formats.influx import InfluxReader
 from streamid.formats.json_readings import JsonReader
@@ -32,14 +33,14 @@ class ReadingDecoder:
     def __init__(
         self, sources: list[Source], prefix: str, zone: tzinfo | None, buffer: ReadingBuffer, replay: bool = False
     ) -> None:
-        """With `replay`, the rows on `{prefix}/tags` are read beside the sources."""
-        self._buffer, self._zone = buffer, zone
+        """`replay` is the data clock: `{prefix}/tags` is read beside the sources, and arrival stamps nothing."""
+        self._buffer, self._zone, self._replay = buffer, zone, replay
         self._requests: dict[str, Message] = {}
         self._sparkplug: list[SparkplugReader] = []
         self._readers: list[tuple[Pattern, Reader]] = []
         if replay or not sources:
             rows = Source(topic=f"{prefix}/tags")
-            self._readers.append((Pattern(rows.topic), JsonReader(Sink(rows, buffer, zone), rows_only=True)))
+            self._readers.append((Pattern(rows.topic), JsonReader(Sink(rows, buffer, zone, replay), rows_only=True)))
         self._readers += map(self._reader, sources or [Source(topic=f"{prefix}/tags/{{tag}}")])
         self.filters = disjoint(pattern.filter for pattern, _ in self._readers)
         self._routes: dict[bytes, Route] = {}  # only of topics that have carried a tag in use
@@ -83,8 +84,23 @@ class ReadingDecoder:
             except Malformed as problem:
                 problems.append((topic, problem.with_traceback(None)))
 
-        self._lone.read(topics, payloads, arrival, decode_one)
+        self._lone.read(topics, payloads, NEVER if self._replay else arrival, decode_one)
         return problems
+
+    def narrow_filters(self) -> list[str]:
+        """In place of `filters`, where daemons share a plant: of a topic per tag, only those of the tags in use."""
+        exact, wide = set(), []
+        for pattern, reader in self._readers:
+            start, _, last = pattern.filter.rpartition("/")
+            per_tag = (pattern.names, last) == (["tag"], "#") and "+" not in start
+            tags = reader.topic_tags() if per_tag and type(reader) is JsonReader else None
+            if tags is None:
+                wide.append(pattern.filter)
+            else:
+                exact |= {pattern.filter[:-1] + tag for tag in tags if tag and not set(tag) & set("+#\0")}
+        covering = [Pattern(text) for text in disjoint(wide)]
+        uncovered = (topic for topic in sorted(exact) if all(pattern.match(topic) is None for pattern in covering))
+        return [*(pattern.filter for pattern in covering), *uncovered]
 
     def take_requests(self) -> list[Message]:
         """The rebirth requests that are due."""
@@ -98,7 +114,7 @@ class ReadingDecoder:
             reader.reconnected()
 
     def _reader(self, source: Source) -> tuple[Pattern, Reader]:
-        sink = Sink(source, self._buffer, self._zone)
+        sink = Sink(source, self._buffer, self._zone, self._replay)
         if source.format != "sparkplug":
             return Pattern(source.topic), InfluxReader(sink) if source.format == "influx" else JsonReader(sink)
         from streamid.formats.sparkplug import SparkplugReader  # protobuf loads only where it is needed

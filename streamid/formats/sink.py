@@ -24,8 +24,8 @@ class Topic(NamedTuple):
 class Sink:
     """One source's way into the buffer."""
 
-    def __init__(self, source: Source, buffer: ReadingBuffer, zone: tzinfo | None) -> None:
-        self.source, self.buffer, self._zone = source, buffer, zone
+    def __init__(self, source: Source, buffer: ReadingBuffer, zone: tzinfo | None, data_clock: bool) -> None:
+        self.source, self.buffer, self._zone, self.data_clock = source, buffer, zone, data_clock
         self._rename = dict(source.rename)
         self.position: Lookup = self._renamed if self._rename else buffer.position.get
         self._template = PLACEHOLDER.split(source.tag) if source.tag else None  # text and names in turn
@@ -38,6 +38,7 @@ class Sink:
     def begin(self, retained: bool, arrival: int, taken: set[int] | None = None) -> None:
         """Starts a message. `taken` holds the tags that other sources have read from it already."""
         self.retained, self.arrival, self._taken = retained, arrival, taken
+        self.now = NEVER if self.data_clock else arrival  # of a reading with no stamp. The engine fills in NEVER
         self._stamp: object = None  # the last one read, which `_time` stands for
         self.written: set[int] = set()
         self.problem: Malformed | None = None
@@ -69,21 +70,21 @@ class Sink:
         if self._sole_origin.get(position) != origin and self._is_contested(position, origin):
             raw = None
         if stamp is None or self.ignores_stamps or (raw is None and not stamp):
-            self.write(position, self.arrival, raw, UNKNOWN_AGE if self.retained else PLAIN)
-        elif stamp == self._stamp or self.time_of(stamp, self.arrival, raw is not None) is not None:
+            self.write(position, self.now, raw, UNKNOWN_AGE if self.retained else PLAIN)
+        elif stamp == self._stamp or self.time_of(stamp, self.now, raw is not None) is not None:
             self.write(position, self._time, raw, PLAIN)
         elif raw is None:  # a value that was never read has a stamp to match, such as the year 1
-            self.write(position, self.arrival, None, PLAIN)
+            self.write(position, self.now, None, PLAIN)
 
-    def time_of(self, stamp: object, arrival: int, complain: bool = True) -> int | None:
+    def time_of(self, stamp: object, now: int, complain: bool = True) -> int | None:
         """None for a stamp that cannot be read."""
         if self.ignores_stamps:
-            return arrival
+            return now
         try:
             time = parse_time(stamp, None)
         except InputError:
             try:
-                time = self._local_time(stamp, arrival)
+                time = self._local_time(stamp, now)
             except InputError as error:
                 if complain:
                     self.problem = Malformed("time", str(error))
@@ -111,10 +112,10 @@ class Sink:
         )
         self.problem = Malformed("ambiguous", cause)
 
-    def _local_time(self, stamp: object, arrival: int) -> int:
+    def _local_time(self, stamp: object, now: int) -> int:
         """In the hour that a clock change repeats, arrival places a live reading, and order an old one."""
-        time = parse_time(stamp, self._zone, arrival)
-        if abs(time - arrival) > _LIVE and self._last_local != NEVER:
+        time = parse_time(stamp, self._zone, now)
+        if abs(time - now) > _LIVE and self._last_local != NEVER:
             time = parse_time(stamp, self._zone, self._last_local + 25 * MINUTE)
         self._last_local = time
         return time

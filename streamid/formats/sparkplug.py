@@ -96,7 +96,7 @@ class SparkplugReader:
             self._follow_sequence(node, message)
         try:
             stamp = message.timestamp or max((metric.timestamp for metric in message.metrics), default=0)
-            node.clock, node.heard = self._time(stamp, self.sink.arrival), self.sink.arrival
+            node.clock, node.heard = self._time(stamp, self.sink.now), self.sink.arrival
             if kind == "DDEATH":
                 self._bury(node, [device_name])
             elif self._device in ("+", device_name):
@@ -235,7 +235,7 @@ class SparkplugReader:
 
     def _bury(self, node: _Node, names: list[str]) -> None:
         # A will is stamped when the session begins, so the time of death is reckoned on the node's own clock.
-        time = node.clock + max(0, self.sink.arrival - node.heard)
+        time = NEVER if self.sink.data_clock else node.clock + max(0, self.sink.arrival - node.heard)
         for name in names:
             if (device := node.devices.pop(name, None)) is not None:
                 for metric in device.metrics.values():
@@ -243,8 +243,8 @@ class SparkplugReader:
                 self._release(device)
 
     def _mark_bad(self, metric: _Metric, time: int) -> None:
-        self._bad_until[metric.position] = time = max(time, metric.time)
-        self.sink.write(metric.position, time, None, LASTING)
+        self._bad_until[metric.position] = since = max(time, metric.time)
+        self.sink.write(metric.position, NEVER if time == NEVER else since, None, LASTING)
 
     def _release(self, device: _Device) -> None:
         for metric in device.metrics.values():

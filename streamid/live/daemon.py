@@ -59,7 +59,7 @@ class Daemon:
         self.readings = Connection(
             factory,
             Role(
-                f"{config.instance}-readings", self._decoder.filters, int(not self.is_live), self.inbox.put,
+                f"{config.instance}-readings", self._filters, int(not self.is_live), self.inbox.put,
                 durable=not self.is_live, on_batch=self.inbox.put_batch, on_change=self.inbox.note_link,
             ),
         )  # fmt: skip
@@ -124,7 +124,7 @@ class Daemon:
             self._stop_edge_node()
             self._start_edge_node()
             self.labs.resubscribe(list(self._lab_topics))
-            self.readings.resubscribe(self._decoder.filters)
+            self.readings.resubscribe(self._filters)
 
     def stop(self, seconds: float) -> None:
         """Whatever is unacknowledged stays with the broker, and comes again at the next start."""
@@ -144,6 +144,10 @@ class Daemon:
         self.config, self.engine = config, engine
         self._buffer = ReadingBuffer(engine.tags)
         self._decoder = ReadingDecoder(config.source, config.mqtt.prefix, config.zone, self._buffer, not self.is_live)
+        groups = {model.group for model in config.model.values()}
+        self._filters = (
+            self._decoder.narrow_filters() if len(groups) == 1 and None not in groups else self._decoder.filters
+        )
         self._encoder = ForecastEncoder(config.publish, config.mqtt.prefix, int(not self.is_live))
         self._lab_topics = {self.topics.lab(name): name for name in config.model}
         self._cards = ModelCards(engine, self.topics)

@@ -12,7 +12,7 @@ from statistics import median
 
 from streamid.config import Config, Mqtt
 from streamid.engine.records import HISTORICAL, UNKNOWN_AGE, ReadingBuffer
-from streamid.engine.times import SECOND
+from streamid.engine.times import NEVER, SECOND
 from streamid.errors import RunError
 from streamid.formats.errors import Malformed
 from streamid.formats.readings import ReadingDecoder
@@ -85,7 +85,7 @@ class InputWatch:
             if kind != HISTORICAL:
                 heard.value, heard.unknown_age = value, kind == UNKNOWN_AGE
                 heard.count += not retained
-                if stamp != arrival and not retained:
+                if stamp not in (arrival, NEVER) and not retained:
                     heard.skews.append((stamp - arrival) / SECOND)
         if len(self.heard) < len(self._buffer.tags):
             with suppress(Malformed):

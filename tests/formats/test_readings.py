@@ -11,7 +11,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from streamid.config import build_config
 from streamid.engine.records import PLAIN, UNKNOWN_AGE
-from streamid.engine.times import MINUTE, SECOND, parse_time
+from streamid.engine.times import MINUTE, NEVER, SECOND, parse_time
 from streamid.errors import InputError
 from streamid.formats.errors import KINDS, LARGEST_PAYLOAD, MOST_TAGS
 from streamid.formats.topics import disjoint
@@ -154,6 +154,22 @@ def test_arrival_settles_the_repeated_hour(utc):
     plant = Plant(["a"], zone=BERLIN)
     plant.send("streamid/tags", '{"time": "2026-10-25T02:30:00", "a": 1}', arrival=time + SECOND)
     assert plant.rows()[0][1] == time
+
+
+def test_under_the_data_clock_arrival_stamps_nothing():
+    plant = Plant(["a"], {"topic": "p/{tag}"}, {"topic": "q/{tag}", "ignore_stamps": True}, zone=BERLIN, replay=True)
+    plant.decoder.decode_all([b"p/a"] * 3, [b"1", b"2", b'{"value": 3}'], ARRIVAL)
+    plant.send("q/a", '{"value": 4, "time": 1798876800}')
+    assert [row[1] for row in plant.rows()] == [NEVER] * 4
+    first = parse_time("2026-10-25T00:30:00Z", None)
+    plant.send("streamid/tags", '{"time": "2026-10-25T02:30:00", "a": 1}', arrival=first + 60 * MINUTE)
+    assert plant.rows()[0][1] == first
+
+
+def test_a_group_subscribes_to_its_own_tags():
+    sources = {"topic": "p/{tag}", "rename": {"x": "a"}}, {"topic": "p/door/#", "format": "influx"}
+    plant = Plant(["a", "fan.rpm", "door/b", "no#topic"], *sources, replay=True)
+    assert plant.decoder.narrow_filters() == ["streamid/tags", "p/door/#", "p/a", "p/fan", "p/fan.rpm", "p/x"]
 
 
 def test_order_settles_the_repeated_hour_in_old_data():

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE
-from streamid.engine.times import MINUTE, SECOND
+from streamid.engine.times import MINUTE, NEVER, SECOND
 from streamid.formats.sparkplug_out import asks_for_rebirth
 from streamid.formats.sparkplug_schema import DataType, Payload
 from tests.formats.plant import ARRIVAL, EIGHT, Plant
@@ -148,6 +148,14 @@ def test_death_makes_metrics_bad_until_a_birth_even_one_with_old_stamps(death):
     node.elapsed = 2 * MINUTE
     rows = node.born(SEP | {"timestamp": EIGHT // 1000}, number=4).rows()
     assert rows == [("sep", EIGHT + 2 * MINUTE, 900, LASTING)]
+
+
+def test_death_under_the_data_clock_does_not_move_it():
+    node = Node()
+    node.plant = Plant(["sep"], {"topic": "spBv1.0/#", "format": "sparkplug"}, replay=True)
+    node.born(SEP).rows()
+    node.elapsed = MINUTE
+    assert node.send("NDEATH", session(0)).rows() == [("sep", NEVER, None, LASTING)]
 
 
 def test_death_of_an_earlier_session_is_ignored():

@@ -115,3 +115,13 @@ def test_reload_asks_a_quiet_node_for_its_births(rig):
     daemon.process.send_signal(signal.SIGHUP)
     until(lambda: node.heard, what=daemon.log)
     node.close()
+
+
+def test_a_group_is_sent_only_its_own_readings(rig):
+    config = rig.config('[model.mill]\ninputs = ["sep"]\noutputs = ["blaine"]\ngroup = "mills"\n')
+    daemon = rig.daemon(config, "--group", "mills").start()
+    rig.peer.publish("streamid/tags/kiln_speed", b"\xff")
+    rig.peer.publish("streamid/tags/sep", "900")
+    rig.peer.publish("streamid/tags", {"sep": 901})
+    until(lambda: daemon.metric("streamid_readings_total") == 2, what=daemon.log)
+    assert "malformed" not in daemon.log()
