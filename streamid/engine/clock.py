@@ -15,6 +15,7 @@ MOST_HELD = 100_000
 JITTER = 5 * SECOND  # clocks that differ by less than this agree
 FAR_AHEAD = 5 * MINUTE
 FAR_BEHIND = 30 * SECOND
+ZONE = 15 * MINUTE  # time zones differ by multiples of this
 
 
 class ClockState(msgspec.Struct):
@@ -118,7 +119,7 @@ def _confirm_leaps(stamps: Times, clock: int, leap: int) -> tuple[Times, Times]:
 
 @njit(cache=True)
 def _correct_skew(tags: np.ndarray, stamps: Times, now: int, skews: np.ndarray) -> tuple[Times, np.ndarray]:
-    """A gateway whose clock is off gets the arrival time. A lone stamp that is far ahead is not believed.
+    """The stamps of a gateway whose clock is off are moved to their arrival. A lone stamp that is far ahead is not believed.
 
     A stamp that is behind may be right, as in a backlog. A clock is taken for slow once its lag has stayed the same.
     """
@@ -127,10 +128,11 @@ def _correct_skew(tags: np.ndarray, stamps: Times, now: int, skews: np.ndarray) 
         skew, lag = skews[tags[i]], now - stamps[i]
         if abs(lag - skew.lag) > JITTER:
             skew.lag, skew.since, skew.count = lag, now, 0
-        skew.count += 1
+        skew.lag, skew.count = min(skew.lag, lag), skew.count + 1  # the quickest delivery shows the clock best
         is_slow = lag > FAR_BEHIND and skew.count >= 3 and now - skew.since >= 3 * JITTER
         if lag < -JITTER or is_slow:
-            corrected[i] = now
+            zones = (skew.lag + ZONE // 2) // ZONE * ZONE  # a wrong time zone can be undone exactly
+            corrected[i] = stamps[i] + (zones if abs(skew.lag - zones) <= JITTER else skew.lag)
             believed[i] = skew.ran_ahead or lag >= -FAR_AHEAD
         skew.ran_ahead = lag < -JITTER
     return corrected, believed

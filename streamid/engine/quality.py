@@ -110,9 +110,10 @@ class Inspector:
         self, times: Times, raw: Floats, ticks: TickFeatures, prediction: Prediction, adaptive: Floats
     ) -> Verdict:
         issued = issued_rows(prediction, adaptive, np.nan)
+        strange, new_grade = prediction.strange_input.copy("C"), prediction.new_category.copy("C")  # one signature
         findings, quality = _judge(
             issued, times, raw, self._levels, ticks.faults, ticks.plant, ticks.known, ticks.baseline,
-            prediction.strange_input, prediction.new_category, self._standing, self._direct, self._reached,
+            strange, new_grade, self._standing, self._direct, self._reached,
             self._required,
         )  # fmt: skip
         reasons: list[list[tuple[str, ...]]] = [[()] * len(times) for _ in self._spec.outputs]

@@ -8,6 +8,7 @@ from collections import Counter
 from streamid.config import Log
 
 log = logging.getLogger("streamid")
+log.addHandler(logging.NullHandler())  # a command says for itself what went wrong
 QUIET_SECONDS = 10.0
 
 

@@ -1,5 +1,6 @@
 """The daemon as a process: start-up order, signals, reloading and a clean stop."""
 
+import gc
 import signal
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -54,6 +55,7 @@ def serve(load: Callable[[], Config]) -> None:
                 :500
             ],
         )
+        gc.freeze()  # what was restored stays, and the collector need not walk it again
         daemon.start()
         while not asked & stops:
             if asked & reloads:

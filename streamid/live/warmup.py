@@ -26,4 +26,5 @@ def warm_up(methods: set[str]) -> None:
             engine.step(buffer.take(), labs, now=second * SECOND)
         engine.step(buffer.take())
         for model in engine.models.values():
+            model.sensors.at(0)
             identification(model, 0)
