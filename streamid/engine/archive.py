@@ -71,7 +71,7 @@ class Result(msgspec.Struct, omit_defaults=True):
     output: str
     identity: str
     versions: list[Lab] = []  # each outranks those before it
-    outranked: list[Lab] = []  # arrived too late to count, and kept for the record
+    outranked: tuple[Lab, ...] = ()  # arrived too late to count, and kept for the record
     applied: int = 0  # so many versions have come into force
     status: Status = "pending"
     reason: str = ""
@@ -79,16 +79,20 @@ class Result(msgspec.Struct, omit_defaults=True):
     accepted: bool = False  # by a person
     miss: float = 0.0  # of the model, when the result was judged
     estimate: float | None = None  # what is learned in place of a detection limit
-    issued: list[float | None] = []  # the forecast for the sampling time: a row of `Block.issued`
+    issued: bytes = b""  # the forecast for the sampling time: a row of `Block.issued`, as little-endian float64
     basis: str = ""  # the settings that give the trace in `issued` its meaning
     tolerance: int = 0  # the `time_tolerance` that gave `extra_variance`
     extra_variance: float = 0.0
-    misled: list[tuple[int, int]] = []  # the periods in which a version that proved far wrong was in the model
+    misled: tuple[tuple[int, int], ...] = ()  # the periods in which a version that proved far wrong was in the model
 
     @property
     def lab(self) -> Lab:
         """The version in force, or the first while none is."""
         return self.versions[max(0, self.applied - 1)]
+
+    @property
+    def forecast(self) -> Floats:
+        return np.frombuffer(self.issued, "<f8") if self.issued else np.full(ISSUED_WIDTH, np.nan)
 
     @property
     def value(self) -> float:

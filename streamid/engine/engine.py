@@ -58,7 +58,6 @@ class Engine:
                 model.rewind(time)
             elif first_wanted > before + LONG_ABSENCE:
                 model.sensors.doubt()
-            model.predictor.tune()
             if now is not None:
                 forecasts += model.advance(readings, heard, time + 1, first_wanted)
             elif len(readings):  # more may come with the newest stamp, so its tick waits
@@ -78,6 +77,11 @@ class Engine:
             receipts += model.learner.receipts
             model.learner.receipts.clear()
         return receipts
+
+    def prepare(self) -> None:
+        """Work that would otherwise hold up the next tick. A live driver calls this between ticks."""
+        for model in self.models.values():
+            model.prepare()
 
     def lose_link(self) -> None:
         for model in self.models.values():

@@ -81,7 +81,7 @@ class Learner:
                 self._disown_forecasts(result, (before.due, lab.due))
             result.trusted, result.accepted, result.estimate, result.tolerance = None, False, None, 0
             if moved:
-                result.issued = []
+                result.issued = b""
             if lab.retract:
                 self._settle(result, "retracted", "" if before else "no such result has come yet", announce=True)
             else:
@@ -139,7 +139,7 @@ class Learner:
 
     def _disown_forecasts(self, wrong: Result, period: tuple[int, int]) -> None:
         """What was issued while a wrong value was in the model says nothing about the model without it."""
-        wrong.misled.append(period)
+        wrong.misled += (period,)
         self._misled.append(period)
         for result in self.ledger.in_force():
             if (
@@ -156,10 +156,13 @@ class Learner:
         if joined is None or joined.lacking:
             return self._settle(result, "unmatched", joined.lacking if joined else "no readings", announce)
         if not result.issued:
-            result.issued, result.basis = self._issued(result.lab, joined).tolist(), self._basis[result.output]
+            result.issued, result.basis = (
+                self._issued(result.lab, joined).astype("<f8").tobytes(),
+                self._basis[result.output],
+            )
         if joined.excluded:
             return self._settle(result, "excluded", joined.excluded, announce)
-        if result.issued[QUALITY] == SEEMED_STOPPED and self._spec.running is None and not result.accepted:
+        if result.forecast[QUALITY] == SEEMED_STOPPED and self._spec.running is None and not result.accepted:
             return self._settle(result, "excluded", "the plant seemed to be stopped", announce)
         if result.trusted is None:
             self._judge(result, joined)
@@ -213,9 +216,9 @@ class Learner:
         self._archive.save_result(self._name, result)
 
     def _learn(self, result: Result, joined: Joined) -> None:
-        lab, issued = result.lab, np.array(result.issued, float)
+        lab, issued = result.lab, result.forecast
         if any(start <= lab.taken - self._spec.horizon <= end for start, end in self._misled):
-            issued[:] = np.nan
+            issued = np.full_like(issued, np.nan)
         fits = result.basis == self._basis[lab.output] and len(issued) == ISSUED_WIDTH
         trace = issued[TRACE:] if fits else np.full(ISSUED_WIDTH - TRACE, np.nan)
         output, inputs = self._spec.outputs.index(lab.output), joined.window[0].copy()
@@ -225,7 +228,7 @@ class Learner:
         )
         entry = Entry(
             result.identity, lab.taken, result.versions[0].due, result.value, not lab.qualifier, joined.baseline,
-            self._features.grade(inputs), inputs, issued[:TRACE],
+            self._features.grade(inputs), inputs, issued,
         )  # fmt: skip
         self._predictor.put(sample, entry)
 

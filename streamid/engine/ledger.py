@@ -59,17 +59,17 @@ class Ledger:
     def enter(self, lab: Lab) -> tuple[Result, Status, str]:
         """Files a message. It is `pending`, unless it changes nothing."""
         result = self.results.setdefault((lab.output, _identity(lab)), Result(lab.output, _identity(lab)))
-        seen, latest = result.versions + result.outranked, (result.versions or [lab])[-1]
+        seen, latest = [*result.versions, *result.outranked], (result.versions or [lab])[-1]
         is_new = all(_content(version) != _content(lab) for version in seen)
         if lab.revision < latest.revision:
-            result.outranked += [lab] * is_new
+            result.outranked += (lab,) * is_new
             return result, "duplicate", f"revision {lab.revision} is older than revision {latest.revision}"
         if _content(lab) != _content(latest) and not is_new:
             return result, "duplicate", "seen before, and since replaced. To make it count again, raise the revision"
         if not is_new and (result.applied == len(result.versions) or lab.due >= latest.due):
             return result, "duplicate", "seen before"
         if seen and all(version.retract for version in seen) and not lab.retract and lab.revision == latest.revision:
-            result.outranked.append(lab)
+            result.outranked += (lab,)
             return result, "retracted", "it was retracted before it arrived"
         if not is_new:  # the same again with an earlier report time: the first was wrong
             result.versions.pop()

@@ -68,7 +68,7 @@ class SoftSensor:
         ]
         self.latest: list[Forecasts] = []  # by output
         self.latest_window: tuple[Floats, Floats, np.ndarray] | None = None  # with its baselines and faults
-        self._numeric = self.sensors.numeric_count
+        self._numeric, self._prepared = self.sensors.numeric_count, 0
         self._settings = digest(spec.model_dump_json(warnings=False))
         is_changed = saved.next_tick != NEVER and saved.settings != self._settings
         self.learner.relearn(self._newest_row if is_changed else None)
@@ -111,6 +111,15 @@ class SoftSensor:
                 self.history.write(row, self.sensors.at(row * self.spec.every))
                 self._note_amended((row, row))
             self.learner.activate(clock)
+
+    def prepare(self) -> None:
+        """Adopts finished tunings, and lets the forecaster work through its changes now."""
+        self.predictor.tune()
+        if self._prepared != self.predictor.version:
+            self._prepared, spec = self.predictor.version, self.spec
+            blank = np.full((1, spec.lags, len(spec.inputs)), np.nan)
+            self.predictor.predict(blank, np.zeros(1, np.int64), np.zeros((1, len(spec.outputs))))
+            self._review()
 
     def rewind(self, time: int) -> None:
         self.next_tick = self._tick_from(time)
@@ -164,6 +173,9 @@ class SoftSensor:
             yield from self._forecast(first + every * np.arange(start, stop), rows.part(slice(start, stop)))
             start = stop
 
+    def _review(self) -> None:
+        self.inspector.review(tuple(bool(self.learner.open_suspects(output)) for output in self.spec.outputs))
+
     def _forecast(self, times: Times, rows: Rows) -> list[Forecasts]:
         spec = self.spec
         first_row = int(times[0]) // spec.every
@@ -171,7 +183,7 @@ class SoftSensor:
         prediction, adaptive = self.predictor.predict(ticks.windows, times + spec.horizon, ticks.baseline)
         if self._ramp.is_set:
             prediction = self._ramp.apply(times + spec.horizon, ticks, prediction)
-        self.inspector.review(tuple(bool(self.learner.open_suspects(output)) for output in spec.outputs))
+        self._review()
         verdict = self.inspector.judge(times, rows.value, ticks, prediction, adaptive)
         self.history.write_issued(first_row, verdict.issued)
         self.latest, self.latest_window = [], (ticks.windows[-1].copy(), ticks.baseline[-1], ticks.faults[-1])

@@ -29,7 +29,7 @@ class Entry:
     baseline: float
     grade: str
     inputs: Floats  # at the sampling time
-    issued: Floats  # the first columns of `Block.issued`
+    issued: Floats  # a row of `Block.issued`
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -158,7 +158,7 @@ class Standing:
         baseline = np.array([entry.baseline for entry in self.entries])
         if self.has_baseline:
             baseline += np.append(np.nan, bias_updates((self.values - baseline)[order]))[known]
-        issued = np.array([entry.issued for entry in self.entries]).reshape(-1, ADAPTIVE + 1)
+        issued = np.array([entry.issued[: ADAPTIVE + 1] for entry in self.entries]).reshape(-1, ADAPTIVE + 1)
         return issued, np.append(np.nan, self.values[order])[known], baseline
 
 

@@ -22,11 +22,9 @@ def is_wild(miss: float, half_width: float, track: Track) -> bool:
 
 def has_misled(result: Result, before: Lab) -> bool:
     """Whether the version that was learned is further from the new one than the interval is wide."""
-    if not result.issued or (lower := result.issued[LOWER]) is None or (upper := result.issued[UPPER]) is None:
-        return True
     same_sample = result.lab.value is not None and result.lab.sampled_at == before.sampled_at
     error = (result.lab.value or 0) - (before.value or 0) if same_sample else result.miss
-    return not abs(error) <= upper - lower
+    return not abs(error) <= result.forecast[UPPER] - result.forecast[LOWER]  # also where there was no interval
 
 
 def vouched_for(newcomer: Result, suspects: list[Result]) -> list[Result]:

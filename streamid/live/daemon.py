@@ -28,7 +28,10 @@ from streamid.store.store import Store, WriteFailed
 IDLE_SECONDS = 0.25
 CHECKPOINT_SECONDS = 5.0
 RETRY_WRITE_SECONDS = 1.0
-LAB_SECONDS = 0.2  # per turn, so that a burst of labs does not hold up forecasts
+LAB_SECONDS = 0.1  # per turn, so that a burst of labs does not hold up forecasts
+SLACK = SECOND // 4  # so close to a tick, or a quarter of one, chores wait
+MOST_SECONDS_WITHOUT_CHORES = 1.0
+SEND_SECONDS = 0.05
 BACKLOG = 5000  # unpublished messages, past which the data clock waits
 RECENT_RECEIPTS = 30
 
@@ -71,11 +74,15 @@ class Daemon:
         self.readings_taken = self.stamps_refused = self.sessions_lost = self.write_failures = self.reloads_failed = 0
         self.writes_failing = False
         self.turns, self.busy_seconds, self.tick_lateness = 0, 0.0, 0.0
-        self.last_turn = self._last_checkpoint = time.monotonic()
+        self.last_turn = self._last_checkpoint = self._last_chores = time.monotonic()
         self._next_write = 0.0
         self._announced = 0  # the connection on which `online` went out
         self._unacknowledged: list[Delivery] = []
         self._unsent_receipts: list[Receipt] = []
+
+    @property
+    def connections(self) -> list[Connection]:
+        return [self.labs, self.readings, *([self._edge_node.connection] if self._edge_node else [])]
 
     @property
     def is_connected(self) -> bool:
@@ -88,7 +95,8 @@ class Daemon:
 
     def wait(self) -> None:
         """Until the next tick, or until there is other work."""
-        seconds = 0.002 if self.outbox.has_work or (self.lab_queue and not self.writes_failing) else IDLE_SECONDS
+        labs_wait = self.lab_queue and not self.writes_failing and self._has_slack()
+        seconds = 0.002 if self.outbox.has_work or labs_wait else IDLE_SECONDS
         if self.is_live:
             seconds = min(seconds, (self.engine.next_tick - wall_clock()) / SECOND)
         self.wake.wait(max(0, seconds))
@@ -103,15 +111,28 @@ class Daemon:
             if self.is_live or len(self.outbox) < BACKLOG:
                 self._take_readings()
             self.outbox.pump()
-            self._take_labs()
-            self._commit(checkpoint=started > self._last_checkpoint + CHECKPOINT_SECONDS)
-            self.outbox.pump()
-            for message in self._cards.next_due():
-                self.outbox.put(message, newest_only=True)
-            self.outbox.pump()
+            if self._has_slack() or started > self._last_chores + MOST_SECONDS_WITHOUT_CHORES:
+                self._last_chores = started
+                self._chores()
             self.last_turn = time.monotonic()
             self.turns += 1
             self.busy_seconds += self.last_turn - started
+
+    def _has_slack(self) -> bool:
+        return not self.is_live or self.engine.next_tick - wall_clock() > self._slack
+
+    def _chores(self) -> None:
+        """Everything but forecasting."""
+        if self.is_live:  # the network thread needs the interpreter to send the forecasts
+            self.outbox.flush(SEND_SECONDS, acknowledged=False)
+        self._take_labs()
+        self._commit(checkpoint=time.monotonic() > self._last_checkpoint + CHECKPOINT_SECONDS)
+        if self.is_live:
+            self.engine.prepare()
+        if self._has_slack():
+            for message in self._cards.next_due():
+                self.outbox.put(message, newest_only=True)
+        self.outbox.pump()
 
     def reload(self, config: Config) -> None:
         with self.lock:
@@ -142,6 +163,9 @@ class Daemon:
     def _configure(self, config: Config, reloading: bool) -> None:
         engine = Engine(config, self.store, self._tuner.submit if self.is_live else run_now, reloading)
         self.config, self.engine = config, engine
+        self._slack = min(SLACK, *(spec.every // 4 for spec in config.model.values()))
+        if self.is_live:
+            engine.prepare()
         self._buffer = ReadingBuffer(engine.tags)
         self._decoder = ReadingDecoder(config.source, config.mqtt.prefix, config.zone, self._buffer, not self.is_live)
         groups = {model.group for model in config.model.values()}

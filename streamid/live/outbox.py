@@ -56,10 +56,12 @@ class Outbox:
             key, message = self._waiting.popitem(last=False)
             handed.append((client.publish(*message), key, message))
 
-    def flush(self, seconds: float) -> bool:
+    def flush(self, seconds: float, acknowledged: bool = True) -> None:
+        """Waits until all is acknowledged, or else only written to the socket."""
         deadline = time.monotonic() + seconds
         self.pump()
-        while len(self) and self._connection.client is not None and time.monotonic() < deadline:
-            time.sleep(0.002)
+        while (client := self._connection.client) is not None and time.monotonic() < deadline:
+            if not (len(self) if acknowledged else client.want_write()):
+                return
+            time.sleep(0.001)
             self.pump()
-        return not len(self)

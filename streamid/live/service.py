@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -16,6 +17,7 @@ from streamid.live.web import WebServer
 from streamid.store.store import Store
 
 STOP_SECONDS = 5.0
+SWITCH_SECONDS = 0.0005  # how long a tuning or a page may keep the interpreter from a tick, each time
 NEED_A_RESTART = ("instance", "state_dir", "clock", "mqtt", "http")
 
 
@@ -55,6 +57,7 @@ def serve(load: Callable[[], Config]) -> None:
                 :500
             ],
         )
+        sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # what was restored stays, and the collector need not walk it again
         daemon.start()
         while not asked & stops:

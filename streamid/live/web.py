@@ -126,7 +126,7 @@ def _is_loopback(host: str) -> bool:
 def _sickness(daemon: Daemon) -> str:
     if time.monotonic() - daemon.last_turn > STALLED_SECONDS:
         return "the loop has stalled"
-    return "a connection's thread has died" if daemon.labs.has_died or daemon.readings.has_died else ""
+    return "a connection's thread has died" if any(link.has_died for link in daemon.connections) else ""
 
 
 def _verdict(problem: str) -> Response:

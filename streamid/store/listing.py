@@ -1,5 +1,6 @@
 """The ledger as rows, for people."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,17 +20,17 @@ def result_rows(folders: list[Path]) -> list[Row]:
     for store in _stores(folders):
         for model in store.models():
             for result in store.results(model):
-                lab = result.lab
+                lab, forecast = result.lab, float(result.forecast[VALUE])
                 # A retraction may carry neither a time nor a value, and the row should show what it withdrew.
                 shown = (
-                    next((v for v in reversed(result.outranked + result.versions) if not v.retract), lab)
+                    next((v for v in reversed([*result.outranked, *result.versions]) if not v.retract), lab)
                     if lab.retract
                     else lab
                 )
                 rows[model, result.output, result.identity] = [
                     model, result.output, lab.sample_id, _stamp(shown.sampled_at), shown.value, result.status,
                     shown.qualifier, _stamp(shown.sampled_from), _stamp(lab.reported_at), lab.revision,
-                    result.issued[VALUE] if result.issued else None, result.reason,
+                    None if math.isnan(forecast) else forecast, result.reason,
                 ]  # fmt: skip
     return [[*header.split()], *rows.values()]
 

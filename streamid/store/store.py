@@ -1,7 +1,7 @@
 """The engine's archive, in SQLite. Saves wait in memory until `commit`, and survive one that fails."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -121,16 +121,16 @@ class Store:
         results = list(self.results(model))
         taken = {result.identity for result in results if result.output == new}
 
-        def renamed(labs: list[Lab]) -> list[Lab]:
-            return [msgspec.structs.replace(lab, output=new) for lab in labs]
+        def renamed(labs: Iterable[Lab]) -> Iterator[Lab]:
+            return (msgspec.structs.replace(lab, output=new) for lab in labs)
 
         with explained(self._path), self._db:
             for result in results:
                 if result.output == old and result.identity not in taken:
                     result.output, result.versions, result.outranked = (
                         new,
-                        renamed(result.versions),
-                        renamed(result.outranked),
+                        list(renamed(result.versions)),
+                        tuple(renamed(result.outranked)),
                     )
                     key, text = (model, old, result.identity), msgspec.json.encode(result).decode()
                     self._db.execute(

@@ -238,7 +238,7 @@ def test_the_wall_clock_never_waits_for_a_tuning():
     before = bench.model.predictor.model_id
     for job, future in jobs[:]:
         future.set_result(job())
-    bench.step(now=at(200))
+    bench.engine.prepare()
     assert bench.model.predictor.model_id != before
 
 
