@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamid.models.columns import Columns, Ints
 from streamid.models.contract import CATEGORY_FLOOR, Floats
-from streamid.models.samples import Lab
+from streamid.models.samples import HIGHEST, LOWEST, Lab
 
 LABS_PER_GRADE = 3
 
@@ -23,7 +23,7 @@ class Coverage:
         self._known_grades = np.empty((0, 2))
 
     def add(self, labs: list[Lab]) -> None:
-        spans = np.array([self._range, *(lab.spans[1:] for lab in labs)])
+        spans = np.array([self._range, *(lab.spans[LOWEST : HIGHEST + 1] for lab in labs)])
         self._range = np.array([spans[:, 0].min(axis=0), spans[:, 1].max(axis=0)])
         self._grades.update(grade for lab in labs if lab.categories for grade in lab.grades())
         known = [grade for grade, count in self._grades.items() if count >= LABS_PER_GRADE]

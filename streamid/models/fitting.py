@@ -24,7 +24,7 @@ PRIORS = {
     "smooth drift's time": (3.0, 1.0),
     "smooth drift's swing": (1.0, 1.0),
     "kernel's reach": (2.0, 1.0),
-    "skew": (1.0, 0.5),
+    "skew": (1.0, 0.4),
 }
 _CENTRES = np.log([centre for centre, _ in PRIORS.values()])
 _SPREADS = np.array([spread for _, spread in PRIORS.values()])
@@ -80,7 +80,7 @@ class Posterior:
         self.smooth = np.linalg.cholesky(np.exp(-np.abs(places[:, None] - places) / NEIGHBOURS)).T
         ends = np.cumsum([len(PRIORS), len(usable), len(usable), len(places), len(places), len(usable) * len(places)])
         self.size, self.parts = ends[-1], [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        self.switches = np.array([1, variant.curved, variant.quadratic**2, 1, variant.curved, 1, 1])
+        self.switches = np.array([1, variant.curved, variant.quadratic**2, 1, 1, 1, 1])
         self.last: Evidence | None = None
 
     def fit(self, vector: Floats) -> Fit:

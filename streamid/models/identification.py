@@ -14,6 +14,7 @@ FEWEST_LABS = 10
 NEGLIGIBLE_GAIN = 0.1  # standardised: an interval this narrow says something even about a gain near zero
 EXPLAINS_NOTHING = 0.1
 _SWAPPED_LABS = 16
+_SWAPPED_INPUTS = 24  # those with the greatest weights; the others' importance is taken as zero
 
 
 def effects_of(
@@ -29,29 +30,27 @@ def effects_of(
     importance = _importance(joint, z, variant, len(design.inputs))
     effects = [InputEffect(name, float(share)) for name, share in zip(design.inputs, importance, strict=True)]
     numeric = np.flatnonzero((columns.grade == 0) & (columns.limit > 0))
-    # Each input in turn is held half a deviation above and below its mean for the whole window.
     steady = windows[-1].copy()
     steady[:, columns.source[numeric]] = columns.centre[numeric]
-    moved = np.tile(steady, (len(numeric), 2, 1, 1))
-    for pair, c in zip(moved, numeric, strict=True):
-        pair[:, :, columns.source[c]] += np.array([[-0.5], [0.5]]) * columns.scale[c]
-    slopes = np.diff(forecast(moved.reshape(-1, *steady.shape)).reshape(-1, 2))[:, 0] / scale
     means, deviations = _free_gains(joint, z)
-    for c, slope in zip(numeric, slopes, strict=True):
+    for c in numeric.tolist():
         k, unit = int(columns.source[c]), scale / columns.scale[c]
-        if design.method == "auto" and c >= len(joint.limits):
-            slope = means[c]  # a forecast gains from shrinking toward zero, but an engineer would be misled
-        reach = blend.NINETY * np.hypot(deviations[c], slope - means[c])
-        low, high = slope - reach, slope + reach
-        at_bound = False
-        if c < len(joint.limits):
-            at_bound = bool(joint.coefficients[variant][c] in joint.limits[c])
-            slope, low, high = np.clip([slope, low, high], *joint.limits[c])
-        pinned = len(joint.labs) >= FEWEST_LABS and high - low <= max(abs(slope), 2 * NEGLIGIBLE_GAIN)
-        dead_time, spread, settling_time = joint.tuned.timing[:, c].tolist()
+        gain, bounded = means[c], c < len(joint.limits)  # a forecast shrinks its gains, which would mislead a reader
+        if bounded or design.method != "auto":
+            moved = np.array([steady, steady])
+            moved[:, :, k] += np.array([[-0.5], [0.5]]) * columns.scale[c]
+            gain = np.diff(forecast(moved))[0] / scale
+        reach = blend.NINETY * np.hypot(deviations[c], gain - means[c])
+        gain, low, high = np.clip(
+            [gain, gain - reach, gain + reach], *joint.limits[c] if bounded else (-np.inf, np.inf)
+        )
+        fitted = joint.coefficients[variant][c] if bounded and design.method == "auto" else gain
+        at_bound = bounded and bool(np.isclose(fitted, joint.limits[c], rtol=1e-6, atol=1e-9).any())
+        pinned = len(joint.labs) >= FEWEST_LABS and high - low <= max(abs(gain), 2 * NEGLIGIBLE_GAIN)
         if pinned or at_bound:
-            gain, lower, upper = (float(figure * unit) for figure in (slope, low, high))
-            effects[k] = replace(effects[k], gain=gain, gain_lower=lower, gain_upper=upper, at_bound=at_bound)
+            value, lower, upper = (float(figure * unit) for figure in (gain, low, high))
+            effects[k] = replace(effects[k], gain=value, gain_lower=lower, gain_upper=upper, at_bound=at_bound)
+        dead_time, spread, settling_time = joint.tuned.timing[:, c].tolist()
         if pinned and low * high > 0 and spread <= max(2.5, dead_time / 4) and design.lags > 1:
             dead_time, settling_time = (round(rows) * design.step for rows in (dead_time, settling_time))
             effects[k] = replace(effects[k], dead_time=dead_time, settling_time=settling_time)
@@ -76,16 +75,20 @@ def _importance(joint: Joint, z: Floats, variant: int, inputs: int) -> Floats:
     """Shares of how far the forecast moves when one input's history is swapped with another lab's."""
     picks = np.linspace(0, len(z) - 1, 2 * _SWAPPED_LABS).round().astype(int)
     own, other = z[picks[::2]], z[np.roll(picks[1::2], _SWAPPED_LABS // 3)]
-    now, result = np.zeros(len(own)), np.empty((3, len(own)))
+    process, source = joint.processes[variant], joint.columns.source
+    points, swapped = (joint.points(variant, part).reshape(len(own), len(source), -1) for part in (own, other))
 
-    def mean(columns: Floats) -> Floats:
-        joint.processes[variant].predict(joint.duals[variant], joint.points(variant, columns), now, False, result)
-        bounded = zip(joint.coefficients[variant], joint.bounded(columns), strict=False)
-        return result[0] + sum(gain * regressor for gain, regressor in bounded)
+    def mean(features: Floats) -> Floats:
+        result = np.empty((3, len(own)))
+        process.predict(joint.duals[variant], features.reshape(len(own), -1), np.zeros(len(own)), False, result)
+        return result[0]
 
-    before, moves = mean(own), np.zeros(inputs)
-    for k in np.unique(joint.columns.source):
-        moves[k] = ((mean(np.where((joint.columns.source == k)[:, None], other, own)) - before) ** 2).sum()
+    before, moves = mean(points), np.zeros(inputs)
+    sizes = process.covariance.sensitivities().reshape(2, len(source), -1).sum(axis=(0, 2))
+    for k in np.argsort(-np.bincount(source, sizes), kind="stable")[:_SWAPPED_INPUTS]:
+        moves[k] = ((mean(np.where((source == k)[:, None], swapped, points)) - before) ** 2).sum()
+    for k, gain, move in zip(source, joint.coefficients[variant], joint.bounded(other - own), strict=False):
+        moves[k] = ((gain * move) ** 2).sum()
     return moves / moves.sum() if moves.sum() > 0 else moves
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamid.models.contract import Design, Tuning, TuningJob
 from streamid.models.samples import Lab, fingerprint
 
-FORMAT = 4  # raise it when tunings are to be read or made differently
+FORMAT = 1  # raise it when tunings are to be read or made differently
 
 
 class Job:

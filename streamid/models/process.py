@@ -22,9 +22,10 @@ Complexes = NDArray[np.complex128]
 Singles = NDArray[np.float32]
 LINEAR, KERNEL, QUADRATIC, NOISE = range(4)
 OUTLIER = 4.0  # deviations: a wilder result counts as one that is just this far off
-JUMP = 4.2  # deviations of the mean of a run of misses, each counted up to three
+JUMP = 4.2  # deviations of the mean of a run of misses
+MOST_COUNTED = 2.8  # of each of them, so that a run takes three labs: two spikes in a row are not rare
 LONGEST_RUN = 8
-_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE = range(4)
+_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE, _MISS = range(5)
 # Reordering is allowed only where the inner loops store nothing. Elsewhere the compiler would choose between two
 # orders at run time, by the arrays' addresses, and equal inputs would no longer give equal bits.
 _summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -46,7 +47,7 @@ class Process:
     def __init__(self, covariance: Covariance, capacity: int) -> None:
         self.covariance, self.capacity, self.count = covariance, capacity, 0
         self._features = np.empty((capacity, covariance.weights.shape[1]), np.float32)
-        self._by_lab = np.empty((4, capacity))
+        self._by_lab = np.empty((5, capacity))
         self._decays = np.empty((len(covariance.drifts), capacity), np.complex128)  # since the lab before
         self._factor = np.empty(capacity * (capacity + 1) // 2)  # its rows, with the diagonal inverted
         self._arrays = (*vars(covariance).values(), self._features, self._by_lab, self._decays, self._factor)
@@ -225,17 +226,19 @@ def _covariances(
 
 
 @_compiled
-def _is_a_jump(by_lab: Floats, i: int, miss: float) -> bool:
-    """Whether lab i, with this miss in deviations, ends a run that lies too far to one side."""
-    total = min(max(miss, -3.0), 3.0)
+def _share_of_jump(by_lab: Floats, i: int, miss: float, deviation: float) -> float:
+    """How much of lab i's miss is a jump: none unless it ends a run to one side, and no more than others bear out."""
+    total, borne_out = min(max(miss / deviation, -MOST_COUNTED), MOST_COUNTED), 0.0
     for length in range(2, min(LONGEST_RUN, i) + 1):
         j = i - length + 1
         if by_lab[_JUMPS, j] > by_lab[_JUMPS, j - 1]:  # an upset often ends as suddenly as it began
-            return abs(miss) > OUTLIER and miss * by_lab[_WHITENED, j] < 0
-        total += min(max(by_lab[_WHITENED, j], -3.0), 3.0)
-        if total * total > JUMP * JUMP * length:
-            return True
-    return False
+            borne_out = -by_lab[_MISS, j] * np.sign(miss) if abs(miss) > OUTLIER * deviation else 0.0
+            return min(borne_out / abs(miss), 1.0) if borne_out > 0 else 0.0
+        total += min(max(by_lab[_WHITENED, j], -MOST_COUNTED), MOST_COUNTED)
+        borne_out = max(borne_out, by_lab[_MISS, j] * np.sign(miss))
+        if total * np.sign(miss) > JUMP * np.sqrt(length):
+            return min(borne_out / abs(miss), 1.0)
+    return 0.0
 
 
 @_compiled
@@ -262,9 +265,10 @@ def _extend(
         _forward(factor, row)
         variance = max(own - _dot(row, row), 1e-12 * own) + variances[NOISE] + by_lab[_EXTRA_NOISE, i]
         miss = by_lab[_WHITENED, i] - _dot(by_lab[_WHITENED], row)
-        jump = miss * miss + variance if _is_a_jump(by_lab, i, miss / np.sqrt(variance)) else 0.0
-        by_lab[_JUMPS, i] = jump + (by_lab[_JUMPS, i - 1] if i else 0.0)
-        factor[start + i] = 1 / np.sqrt(max(variance + jump, miss * miss / (OUTLIER * OUTLIER)))
+        share = _share_of_jump(by_lab, i, miss, np.sqrt(variance))
+        opened = miss * miss + variance if share > 0 else 0.0
+        by_lab[_MISS, i], by_lab[_JUMPS, i] = miss, share * opened + (by_lab[_JUMPS, i - 1] if i else 0.0)
+        factor[start + i] = 1 / np.sqrt(max(variance + opened, miss * miss / (OUTLIER * OUTLIER)))
         by_lab[_WHITENED, i] = miss * factor[start + i]
 
 

@@ -10,54 +10,60 @@ from numpy.typing import NDArray
 
 from streamid.models.contract import CATEGORY_FLOOR, Floats, Sample
 
-LARGEST = 1e30  # readings and results are cut off here, so that no square overflows
+SMALLEST, LARGEST = 1e-60, 1e30  # numbers are cut off here, so that no square vanishes or overflows
 MOST_FACTS = 64  # a recipe number that never repeats must not cause a tuning at every lab
+LOWEST, HIGHEST, NEWEST, ANCHOR, UNIT = range(5)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _pack(window: Floats, spans: Floats, offsets: NDArray[np.float32], is_category: NDArray[np.bool_]) -> None:
+    lags = len(window)
+    column, found = np.empty(lags), np.empty(lags)
     for k in range(window.shape[1]):
-        low, high, anchor = np.inf, -np.inf, np.inf
-        for lag in range(window.shape[0]):
+        low, high, count = np.inf, -np.inf, 0
+        for lag in range(lags):
             x = window[lag, k]
-            if CATEGORY_FLOOR <= x < np.inf:
-                is_category[k] = True
-            elif np.isfinite(x):
-                x = min(max(x, -LARGEST), LARGEST)
-                low, high = min(low, x), max(high, x)
-                if abs(x) < abs(anchor):  # not a spike, which would cost the others their precision
-                    anchor = x
-        spans[0, k], spans[1, k], spans[2, k] = anchor, low, high
-        for lag in range(window.shape[0]):
-            x = window[lag, k]
-            offsets[lag, k] = min(max(x, -LARGEST), LARGEST) - anchor if -np.inf < x < CATEGORY_FLOOR else np.nan
+            is_category[k] |= CATEGORY_FLOOR <= x < np.inf
+            column[lag] = np.nan
+            if -np.inf < x < CATEGORY_FLOOR:
+                column[lag] = found[count] = x = min(max(x, -LARGEST), LARGEST) if abs(x) > SMALLEST else 0.0
+                low, high, count = min(low, x), max(high, x), count + 1
+        anchor, unit = 0.0, 1.0
+        if count:  # the median of three, since a spike as the anchor would cost the others their precision
+            a, b, c = found[0], found[count // 2], found[count - 1]
+            anchor, unit = max(min(a, b), min(max(a, b), c)), max((high - low) / 60_000, 1e-300)
+        spans[LOWEST, k], spans[HIGHEST, k], spans[NEWEST, k] = low, high, column[0]
+        spans[ANCHOR, k], spans[UNIT, k] = anchor, unit
+        for lag in range(lags):
+            offsets[lag, k] = (column[lag] - anchor) / unit
 
 
 @dataclass(frozen=True, slots=True)
 class Lab:
-    """A sample whose window is kept as single-precision offsets from one reading of each input."""
+    """A sample whose window, but for its newest row, is kept to three or four digits of each input's movement in it."""
 
     key: str
     time: float
     value: float
     extra_variance: float
     trace: Floats
-    spans: Floats  # (3, inputs): that reading, the lowest and the highest
-    offsets: NDArray[np.float32]
+    spans: Floats  # (5, inputs), by LOWEST to UNIT
+    offsets: NDArray[np.float16]  # from the anchor, in units
     categories: tuple[tuple[int, Floats], ...]  # (input, its codes by lag)
     digest: bytes
 
     @classmethod
     def of(cls, sample: Sample) -> "Lab":
         window = np.ascontiguousarray(sample.window, dtype=np.float64)
-        spans, offsets = np.empty((3, window.shape[1])), np.empty(window.shape, np.float32)
+        spans, wide = np.empty((5, window.shape[1])), np.empty(window.shape, np.float32)
         is_category = np.zeros(window.shape[1], np.bool_)
-        _pack(window, spans, offsets, is_category)
+        _pack(window, spans, wide, is_category)
+        offsets = wide.astype(np.float16)
         categories = tuple((k, _codes(window[:, k])) for k in is_category.nonzero()[0].tolist())
         time, extra = float(sample.time), float(sample.extra_variance)
         value = min(max(float(sample.value), -LARGEST), LARGEST)
         digest = hashlib.sha256(repr((time, value, extra)).encode())
-        digest.update(spans[0].tobytes() + offsets.tobytes())
+        digest.update(spans.tobytes() + offsets.tobytes())
         for _, codes in categories:
             digest.update(np.nan_to_num(codes).tobytes())
         trace = np.array(sample.trace, dtype=np.float64)
@@ -73,9 +79,12 @@ def _codes(column: Floats) -> Floats:
 
 
 def windows_of(labs: list[Lab], lags: int | None = None) -> Floats:
-    """(labs, lags, inputs), as they were put to about seven digits of each input's movement."""
+    """(labs, lags, inputs)."""
     windows = np.array([lab.offsets[:lags] for lab in labs], dtype=np.float64)
-    windows += np.array([lab.spans[:1] for lab in labs])
+    spans = np.array([lab.spans for lab in labs])
+    windows *= spans[:, UNIT, None]
+    windows += spans[:, ANCHOR, None]
+    windows[:, 0] = spans[:, NEWEST]
     for window, lab in zip(windows, labs, strict=True):
         for k, codes in lab.categories:
             window[:, k] = codes[:lags]
@@ -145,7 +154,7 @@ class Labs:
 
 def _facts_of(lab: Lab, first: Lab) -> set[object]:
     """What a tuning cannot allow for unless it has seen it."""
-    return {lab.value != first.value, np.isfinite(lab.spans[0]).tobytes(), *lab.grades()}
+    return {lab.value != first.value, np.isfinite(lab.spans[LOWEST]).tobytes(), *lab.grades()}
 
 
 def common_start(these: list[Lab], those: list[Lab]) -> int:

@@ -18,7 +18,7 @@ class Variant:
     ratio: float  # from one band's lag to the next one's
     overlapping: bool  # its bands are wide and smooth
     responses: bool  # each input also acts through the response that was learned for it
-    curved: bool  # it has the kernel and drifting gains
+    curved: bool  # it has the kernel
     quadratic: float  # how readily it takes up squares and products, which extrapolate badly
     knee: float  # in deviations: a reading further out counts by its square root
     by_column: float  # how far the weights may stray from their prior, as deviations of the logs
@@ -46,7 +46,7 @@ VARIANTS = (
         responses=False,
         curved=False,
         quadratic=0,
-        knee=3.0,
+        knee=8.0,
         by_column=1.0,
         by_cell=0.7,
     ),
@@ -57,7 +57,7 @@ VARIANTS = (
         responses=True,
         curved=True,
         quadratic=1,
-        knee=4.0,
+        knee=3.0,
         by_column=0.7,
         by_cell=0.5,
     ),
@@ -68,7 +68,7 @@ VARIANTS = (
         responses=False,
         curved=True,
         quadratic=0.1,
-        knee=1.8,
+        knee=2.0,
         by_column=0.7,
         by_cell=0.5,
     ),
