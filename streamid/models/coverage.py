@@ -18,6 +18,10 @@ class Coverage:
         self._watched = np.array(range(inputs) if watched is None else watched, dtype=np.int64)
         self._units = np.zeros(inputs)
         self._units[columns.source] = columns.scale * (columns.limit > 0)
+        self._seen_between = np.full((2, inputs), [[-np.inf], [np.inf]])  # further out, all readings look alike
+        for k, centre, reach in zip(columns.source, columns.centre, columns.scale * columns.limit, strict=True):
+            if reach:
+                self._seen_between[:, k] = centre - reach, centre + reach
         self._range = np.full((2, inputs), [[np.inf], [-np.inf]])
         self._grades: Counter[tuple[int, float]] = Counter()
         self._known_grades = np.empty((0, 2))
@@ -25,13 +29,14 @@ class Coverage:
     def add(self, labs: list[Lab]) -> None:
         spans = np.array([self._range, *(lab.spans[LOWEST : HIGHEST + 1] for lab in labs)])
         self._range = np.array([spans[:, 0].min(axis=0), spans[:, 1].max(axis=0)])
+        self._covered = np.where(np.isfinite(self._range), self._range.clip(*self._seen_between), self._range)
         self._grades.update(grade for lab in labs if lab.categories for grade in lab.grades())
         known = [grade for grade, count in self._grades.items() if count >= LABS_PER_GRADE]
         self._known_grades = np.array(known, dtype=np.float64).reshape(-1, 2)
 
     def check(self, windows: Floats, distance: Floats, strange: Ints, new_grade: NDArray[np.bool_]) -> None:
         """Fill in by tick: how many margins too far out the worst input is, which it is, and if the grade is new."""
-        _check(windows, self._watched, self._range, self._units, self._known_grades, distance, strange, new_grade)
+        _check(windows, self._watched, self._covered, self._units, self._known_grades, distance, strange, new_grade)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

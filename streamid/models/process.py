@@ -104,9 +104,9 @@ class Process:
         _predict(*self._arrays, dual, points, times, with_variance, result)
 
     def drift(self, dual: Floats, times: Floats) -> Floats:
-        """The bias drift at these times."""
+        """The bias, jumps included, at these rising times."""
         drift = np.zeros(len(times))
-        _sum_drift(self.covariance.drifts, self._by_lab[_TIME], self._decays, dual, times, drift)
+        _sum_drift(self.covariance.drifts, self._by_lab, self._decays, dual, times, drift)
         return drift
 
 
@@ -139,9 +139,18 @@ def _backward(factor: Floats, column: Floats) -> None:
 
 
 @_compiled
-def _sum_drift(drifts: Complexes, times: Floats, decays: Complexes, dual: Floats, at: Floats, drift: Floats) -> None:
+def _sum_drift(drifts: Complexes, by_lab: Floats, decays: Complexes, dual: Floats, at: Floats, drift: Floats) -> None:
     """One sweep over the labs each way, for times in rising order."""
-    count = len(dual)
+    count, times = len(dual), by_lab[_TIME]
+    ahead, jumped, j = 0.0, 0.0, 0
+    for k in range(count):
+        ahead += dual[k]
+    for i in range(len(at)):
+        while j < count and times[j] <= at[i]:
+            jumped += (by_lab[_JUMPS, j] - (by_lab[_JUMPS, j - 1] if j else 0.0)) * ahead
+            ahead -= dual[j]
+            j += 1
+        drift[i] = jumped
     for term in range(1, len(drifts)):
         amplitude, rate = drifts[term, 0], drifts[term, 1]
         carried, j = 0j, 0

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from streamid.models.contract import CATEGORY_FLOOR, Floats, Sample
 
 SMALLEST, LARGEST = 1e-60, 1e30  # numbers are cut off here, so that no square vanishes or overflows
-MOST_FACTS = 64  # a recipe number that never repeats must not cause a tuning at every lab
+MOST_GRADES = 64  # a recipe number that never repeats must not cause a tuning at every lab
+WIDER = 4  # times the range that the last tuning saw
+CONFIRMING_LABS = 10  # after these it tunes once more, since at first a new level looks like an outlier
 LOWEST, HIGHEST, NEWEST, ANCHOR, UNIT = range(5)
 
 
@@ -38,7 +40,7 @@ def _pack(window: Floats, spans: Floats, offsets: NDArray[np.float32], is_catego
             offsets[lag, k] = (column[lag] - anchor) / unit
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Lab:
     """A sample whose window, but for its newest row, is kept to three or four digits of each input's movement in it."""
 
@@ -117,7 +119,7 @@ class Labs:
     def __init__(self) -> None:
         self.rows: list[Lab] = []
         self._by_key: dict[str, Lab] = {}
-        self._facts: dict[Schedule, tuple[list[Lab], set[object]]] = {}
+        self._news: dict[Schedule, _News] = {}
 
     def put(self, lab: Lab) -> None:
         self._by_key[lab.key] = lab
@@ -135,26 +137,47 @@ class Labs:
         return bisect_left(self.rows, (lab.time, lab.key), key=lambda row: (row.time, row.key))
 
     def to_tune(self, schedule: Schedule) -> list[Lab]:
-        """The labs up to the schedule's last mark, or up to a later one that brings a new input, grade or movement."""
-        end = schedule.mark(len(self.rows))
-        seen = self.rows[max(0, end - schedule.seen) : end]
-        if end == len(self.rows):
-            return seen
-        cached, known = self._facts.get(schedule, ([], set()))
-        if len(cached) != len(seen) or common_start(cached, seen) < len(seen):
-            known = set().union(*(_facts_of(lab, seen[0]) for lab in seen))
-            self._facts[schedule] = seen, known
-        known = set(known)
-        for count, lab in enumerate(self.rows[end:], end + 1):
-            if len(known) < MOST_FACTS and not (facts := _facts_of(lab, seen[0])) <= known:
-                known |= facts
-                end = count
-        return self.rows[max(0, end - schedule.seen) : end]
+        """The labs up to the schedule's last mark, or up to a later one that calls for a tuning of its own."""
+        mark = schedule.mark(len(self.rows))
+        if mark == len(self.rows):
+            return self.rows[max(0, mark - schedule.seen) :]
+        start = max(0, mark - schedule.seen)
+        news = self._news.get(schedule)
+        if news is None or news.mark != mark or news.labs != self.rows[start : start + len(news.labs)]:
+            news = self._news[schedule] = _News(self.rows[start:mark], mark)
+        for lab in self.rows[start + len(news.labs) :]:
+            news.take(lab)
+        return self.rows[max(0, news.end - schedule.seen) : news.end]
 
 
-def _facts_of(lab: Lab, first: Lab) -> set[object]:
-    """What a tuning cannot allow for unless it has seen it."""
-    return {lab.value != first.value, np.isfinite(lab.spans[LOWEST]).tobytes(), *lab.grades()}
+class _News:
+    """Watches the labs after a mark for what no tuning can allow for unseen: a new grade, or a far wider range."""
+
+    def __init__(self, seen: list[Lab], mark: int) -> None:
+        self.labs, self.mark, self.end = seen, mark, mark
+        self._count, self._again = mark, 0
+        ranges = np.array([_range_of(lab) for lab in seen])
+        self._low, self._high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+        self._width = self._high - self._low
+        self._grades = {grade for lab in seen for grade in lab.grades()}
+
+    def take(self, lab: Lab) -> None:
+        self.labs.append(lab)
+        self._count += 1
+        low, high = _range_of(lab)
+        self._low, self._high = np.minimum(self._low, low), np.maximum(self._high, high)
+        wider = (self._high - self._low > WIDER * self._width).any()
+        new_grade = len(self._grades) < MOST_GRADES and not self._grades.issuperset(lab.grades())
+        if wider or new_grade:
+            self._width, self._again = self._high - self._low, self._count + CONFIRMING_LABS
+            self._grades.update(lab.grades())
+        if wider or new_grade or self._count == self._again:
+            self.end = self._count
+
+
+def _range_of(lab: Lab) -> Floats:
+    """The lowest and the highest of each input, and then of the result."""
+    return np.column_stack([lab.spans[LOWEST : HIGHEST + 1], [lab.value, lab.value]])
 
 
 def common_start(these: list[Lab], those: list[Lab]) -> int:

@@ -22,9 +22,7 @@ class _View:
     def __init__(self, design: Design, columns: Columns, gains: Floats) -> None:
         self.columns, self.gains = columns, gains  # gains: (outputs, columns)
         self._bounded = [(int(output), int(c)) for output, c in np.argwhere(gains)]
-        self._reach = np.minimum(
-            columns.limit * columns.scale if design.method == "auto" else np.inf * columns.scale, LARGEST
-        )
+        self._reach = np.minimum(columns.scale * (columns.limit if design.method == "auto" else np.inf), LARGEST)
         source = columns.source.tolist()
         outputs = []
         for spec in design.outputs:
@@ -32,13 +30,9 @@ class _View:
             own = [c for c, k in enumerate(source) if k not in barred and (spec.inputs is None or k in spec.inputs)]
             declared = spec.inputs is not None or barred
             outputs.append(replace(spec, inputs=tuple(own) if declared else None, gain_bounds=()))
-        grades = [(k, code) for k, code in zip(source, columns.grade, strict=True) if code]
-        names = [
-            f"{design.inputs[k]} is grade {[g for g in grades if g[0] == k].index((k, code)) + 1}"
-            if code
-            else design.inputs[k]
-            for k, code in zip(source, columns.grade, strict=True)
-        ]
+        names = [design.inputs[k] for k in source]
+        for c in columns.grade.nonzero()[0]:  # an input's grades are in adjacent columns, the commonest first
+            names[c] += f" is grade {c - source.index(source[c]) + 1}"
         self.design = replace(design, inputs=tuple(names), outputs=tuple(outputs), lags=1)
 
     def points(self, windows: Floats) -> Floats:

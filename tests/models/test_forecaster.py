@@ -231,3 +231,14 @@ def test_tunings_grow_rarer_up_to_a_cap():
     gaps = np.diff(marks)
     assert marks[:3] == [1, 2, 3] and (np.diff(gaps) >= 0).all() and gaps[-1] == JOINT_SCHEDULE.longest
     assert len(marks) < 50
+
+
+@pytest.mark.parametrize("jitter", [0.0, 1e-3])
+def test_an_input_that_starts_to_move_is_learned_without_waiting_for_the_schedule(jitter):
+    u, y = plant(ticks=600)
+    first = JOINT_SCHEDULE.mark(420)
+    u[:, 2] = 72 + jitter * u[:, 2] + (np.arange(600) > first) * (1 + np.arange(600) % 3)
+    y = y[:, 0] + 0.5 * (u[:, 2] - 72)
+    run = Run(design_for(3, 1), u).load(range(first), y).learn(range(first, first + 14), y)
+    forecast = run.steady([[0, 0, 73], [0, 0, 75]])
+    assert np.diff(forecast.value[:, 0]) == pytest.approx(1, abs=0.25) and (forecast.strange_input < 0).all()

@@ -57,3 +57,13 @@ def test_the_gradient_is_that_of_the_cost(problem):
         (posterior.cost(vector + step, data)[0] - posterior.cost(vector - step, data)[0]) / 2e-6 for step in steps
     ]
     np.testing.assert_allclose(posterior.cost(vector, data)[1], numeric, atol=1e-5)
+
+
+def test_a_jump_is_part_of_the_bias(problem):
+    posterior, vector, data = problem
+    data = replace(data, values=data.values + 100 * (data.times > 30))
+    process = replace(posterior.fit(vector), skew=0.0).process(data)
+    dual, times, result = process.dual(process.whitened), np.array([10.0, 35.5, 59]), np.empty((3, 3))
+    process.predict(dual, data.features[:3], times, False, result)
+    assert process.jumps[-1] > 0 and result[2, 2] - result[2, 0] == pytest.approx(100, abs=5)
+    np.testing.assert_allclose(process.drift(dual, times), result[2], atol=1e-8)
