@@ -178,6 +178,8 @@ class JsonReader:
 
     def _is_good(self, record: Record) -> bool:
         flag = self.layout.quality.pick(record, None)
+        if flag is None and not self._quality_is_set:
+            return not says_bad(record.get("status", record.get("Status")))
         return flag is None or (flag is True and self._good is None) or is_good(flag, self._good)
 
     def _lookup(self, topic: Topic, record: Record, envelope: Record) -> Lookup:

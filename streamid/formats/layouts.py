@@ -52,7 +52,18 @@ class Layout:
     headers: Place = NOWHERE  # keys that mark a record without `fields` as holding no data
 
 
-_STAMPS = ("time", "sourceTimestamp", "SourceTimestamp", "timestamp", "timestamp_ms", "ts", "Time", "Timestamp")
+_STAMPS = (
+    "time",
+    "sourceTimestamp",
+    "SourceTimestamp",
+    "timestamp",
+    "timestamp_ms",
+    "ts",
+    "Time",
+    "Timestamp",
+    "timeStamp",
+    "TimeStamp",
+)
 PLAIN_JSON = Layout(
     "json",
     name=Place("tag", "tagName", "tagname", "name"),

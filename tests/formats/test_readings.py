@@ -39,6 +39,13 @@ def test_default_topics():
     assert not plant.problems
 
 
+def test_a_status_that_says_bad_spoils_its_value():
+    plant = Plant(["a"])
+    for status in ("Bad", "running"):
+        plant.send("streamid/tags/a", json.dumps({"value": 1, "status": status, "timeStamp": 1798876800}))
+    assert plant.rows() == [("a", EIGHT, None, PLAIN), ("a", EIGHT, 1, PLAIN)]
+
+
 @pytest.mark.parametrize(("replay", "expected"), [(False, []), (True, [("a", 1)])])
 def test_replayed_rows_beside_a_source(replay, expected):
     plant = Plant(["a"], {"topic": "plant/{tag}"}, replay=replay)

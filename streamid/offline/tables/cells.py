@@ -20,7 +20,7 @@ _SPELT_WITH = {
     mark: rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{other} '’]\d{{2,3}})*[{other} '’]\d{{3}})([{mark}]\d*)?{_EXPONENT}"
     for mark, other in _OTHER.items()
 }
-_SURE_MARK = re.compile(r"(?m)^-?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+$")
+SURE_MARK = re.compile(r"(?m)^-?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+$")
 DOUBTFUL = {mark: rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in _OTHER}
 
 
@@ -70,7 +70,7 @@ def read_cells(table: Table, column: int, rows: Rows | None = None, text: pl.Ser
 
 def _plainly(cells: pl.Series) -> pl.Series | None:
     """The usual column: bare numbers whose first few show the decimal mark, and words. None for any other."""
-    shown = set(_SURE_MARK.findall("\n".join(cells.head(200).drop_nulls())))
+    shown = set(SURE_MARK.findall("\n".join(cells.head(200).drop_nulls())))
     if shown == {","}:
         if cells.str.contains(".", literal=True).any():
             return None

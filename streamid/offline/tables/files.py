@@ -6,6 +6,9 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,9 +17,10 @@ import numpy as np
 import polars as pl
 
 from streamid.errors import InputError
-from streamid.offline.tables.cells import DOUBTFUL
+from streamid.offline.tables.cells import DOUBTFUL, SURE_MARK
 from streamid.offline.tables.header import HEAD_ROWS, drop_other_rows, find_header, no_header, tidy
-from streamid.offline.tables.table import Table, TableOptions, listed, loose
+from streamid.offline.tables.stamps import is_time_name
+from streamid.offline.tables.table import ID_COLUMNS, Table, TableOptions, listed, loose
 
 LARGEST_FILE = 4_000_000_000  # bytes; for a workbook, unpacked
 MOST_COLUMNS = 10_000
@@ -98,14 +102,15 @@ def _delimited(path: Path, data: bytes, options: TableOptions) -> Table:
             body = re.sub(b'(?m)(^|[%s]) +"' % separator.encode(), rb'\1"', body)
         quoted = b'\n"' in body or separator.encode() + b'"' in body  # or else they are inches
     try:
-        frame = pl.read_csv(
-            body,
+        read = partial(
+            pl.read_csv,
             has_header=False,
             separator=separator,
             quote_char='"' if quoted else None,
             infer_schema=False,
             truncate_ragged_lines=True,
-        )[1:]
+        )
+        frame = (_with_numbers(read, body, names, options) if len(body) > HEAD_BYTES else read(body))[1:]
     except pl.exceptions.PolarsError:
         odd = (number for number, line in enumerate(io.BytesIO(body), row + 1) if line.count(b'"') % 2)
         place = f", row {number}" if (number := next(odd, None)) else ""
@@ -119,6 +124,24 @@ def _delimited(path: Path, data: bytes, options: TableOptions) -> Table:
     del table.names[-1], table.columns[-1]
     drop_other_rows(table)
     return table
+
+
+def _with_numbers(
+    read: Callable[..., pl.DataFrame], body: bytes, names: list[str], options: TableOptions
+) -> pl.DataFrame:
+    """A large file's plain decimals are parsed as they are read, since their text takes three times the memory."""
+    as_typed = {loose(name).replace(" ", "") for name in (*options.time_columns, *ID_COLUMNS)}
+    with suppress(pl.exceptions.PolarsError):  # a word among the numbers
+        head = body[: body.rfind(b"\n", 0, HEAD_BYTES // 10) + 1]
+        decimals = {
+            cells.name: pl.Float64
+            for name, cells in zip(names, read(head, n_rows=HEAD_ROWS), strict=False)
+            if set(SURE_MARK.findall("\n".join(cells.drop_nulls()))) == {"."}
+            and not (is_time_name(name) or loose(name).replace(" ", "") in as_typed)
+        }
+        read(head, schema_overrides=decimals)  # if it is to fail, it mostly fails here, at less cost
+        return read(body, schema_overrides=decimals)
+    return read(body)
 
 
 def _layout(path: Path, lines: list[str]) -> tuple[str, list[str], int, int]:

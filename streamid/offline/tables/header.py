@@ -32,14 +32,18 @@ def tidy(name: str) -> str:
 def find_header(rows: list[list[str]]) -> int | None:
     """The row with the most names. Titles, export details, group names and units all have fewer, or lose the tie."""
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    best, best_score, rows_of_data = None, (0, False, False), 0
+    # The commas in a title make no names beyond the width of the data.
+    stamped_rows = [row for row, cells in zip(rows, filled, strict=True) if any(map(_MOMENT.fullmatch, cells[:3]))]
+    width = max(map(len, rows[rows.index(stamped_rows[0]) :] if stamped_rows else rows), default=0)
+    best, best_score, rows_of_data = None, (0, False, 0, False), 0
     for position, cells in enumerate(filled):
         words = {cell for cell in cells if not _NUMBER.fullmatch(cell)}
         stamped = any(map(_MOMENT.fullmatch, words))
         has_time = not stamped and any(map(is_time_name, words))
         if has_time or (not stamped and 2 * sum(cell in words for cell in cells) >= len(cells)):
             above_a_row = position + 1 == len(rows) or bool(filled[position + 1])
-            score = (len(set(cells) if has_time else words), has_time, above_a_row)
+            names = len(set(cells) if has_time else words)
+            score = (min(names, width), has_time, names, above_a_row)
             if words and score > best_score:
                 best, best_score, rows_of_data = position, score, 0
         elif (rows_of_data := rows_of_data + 1) == SURELY_DATA:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from streamid.config import Config
 from streamid.engine.records import PLAIN, Lab, Readings
 from streamid.engine.times import NEVER, SECOND
 from streamid.errors import InputError
-from streamid.formats.quality import is_good, is_good_status, says_bad
 from streamid.offline.tables.cells import Cells, read_cells
+from streamid.offline.tables.flags import flagged_bad
 from streamid.offline.tables.labs import read_labs
 from streamid.offline.tables.table import TableOptions, counted, listed, not_found
 from streamid.offline.tables.timed import Series, Timed, open_timed, require_one_sheet
@@ -84,26 +83,39 @@ def _readings(config: Config, timed: Timed, found: dict[str, Series]) -> Reading
         elif cells.words:
             table.note(cells.oddities(tag))
     labels = {code: label for cells in columns.values() for code, label in cells.labels.items()}
+    flags = {column: flagged_bad(table, flag) for column, flag in timed.flag_columns.items()}
+    for tag, series in found.items():
+        if series.column in flags:
+            bad = flags[series.column] if series.rows is None else flags[series.column][series.rows]
+            columns[tag].values[bad], columns[tag].filled[bad] = np.nan, True
     if timed.long:
-        bad = _flagged_bad(timed)
         tags, values = np.full(len(table), -1, np.int32), np.empty(len(table))
         for tag, cells in columns.items():
             rows = found[tag].rows
-            tags[rows], values[rows] = np.where(cells.filled | bad[rows], position[tag], -1), cells.values
-        values[bad] = np.nan
+            tags[rows], values[rows] = np.where(cells.filled, position[tag], -1), cells.values
         readings = _plain(tags, timed.time, values, labels)
         return readings if tags.min(initial=0) >= 0 else readings[tags >= 0]
-    if repeats := int((np.diff(np.sort(timed.time, kind="stable")) == 0).sum()):
-        table.note(f"{counted(repeats, 'row')} with the stamp of an earlier one; the later value holds")
+    _check_repeats(timed)
     # Row by row, so that a file in time order needs no sorting.
-    values = (
-        pl.DataFrame([pl.Series(cells.values) for cells in columns.values()]).to_numpy(order="c", writable=True).ravel()
-    )
-    tags = np.tile(np.array([position[tag] for tag in columns], np.int32), len(table))
-    if all(cells.filled.all() for cells in columns.values()):
-        return _plain(tags, np.repeat(timed.time, len(columns)), values, labels)
-    filled = np.column_stack([cells.filled for cells in columns.values()])
-    return _plain(tags[filled.ravel()], np.repeat(timed.time, filled.sum(axis=1)), values[filled.ravel()], labels)
+    filled = pl.DataFrame([pl.Series(cells.filled) for cells in columns.values()]).to_numpy(order="c")
+    matrix = pl.DataFrame([pl.Series(columns.pop(tag).values) for tag in found]).to_numpy(order="c", writable=True)
+    row = np.broadcast_to(np.array([position[tag] for tag in found], np.int32), filled.shape)
+    if filled.all():
+        return _plain(row.flatten(), np.repeat(timed.time, len(found)), matrix.ravel(), labels)
+    matrix = matrix[filled]
+    return _plain(row[filled], np.repeat(timed.time, filled.sum(axis=1)), matrix, labels)
+
+
+def _check_repeats(timed: Timed) -> None:
+    repeats = int((np.diff(np.sort(timed.time, kind="stable")) == 0).sum())
+    if (
+        2 * repeats >= len(timed.time) > 0 and not timed.has_time_of_day
+    ):  # the evening's value would pass for midnight's
+        raise InputError(
+            f"{timed.table.origin}: rows share their dates, and no column holds a time of day. Write it like 18:30"
+        )
+    if repeats:
+        timed.table.note(f"{counted(repeats, 'row')} with the stamp of an earlier one; the later value holds")
 
 
 def _plain(tags: np.ndarray, times: np.ndarray, values: np.ndarray, labels: dict[float, str]) -> Readings:
@@ -117,22 +129,6 @@ def _sampling_times(timed: Timed, series: Series) -> Cells | None:
         return None
     times = timed.times_in(where)
     return Cells(times / SECOND, times != NEVER, {}, {})
-
-
-def _flagged_bad(timed: Timed) -> NDArray[np.bool_]:
-    table, column = timed.table, timed.table.named("quality", "status", "statuscode")
-    if column is None:
-        return np.zeros(len(table), bool)
-    text = table.text(column)
-    flags = text.drop_nulls().unique().to_list()
-    # In classic OPC, 192 is good and 0 is bad. In OPC UA, 0 is good.
-    classic = "192" in flags or (column == table.named("quality") and "1" in flags)
-    by_code = is_good if classic else is_good_status
-    bad_flags = [flag for flag in flags if (not by_code(flag) if flag.isdecimal() else says_bad(flag))]
-    bad = text.is_in(bad_flags).fill_null(False).to_numpy()
-    if bad.any():
-        table.note(f"{table.names[column]!r} marks {counted(int(bad.sum()), 'reading')} as bad")
-    return bad
 
 
 def _disputed_tag(one: Readings, other: Readings) -> int | None:

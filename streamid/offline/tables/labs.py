@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from streamid.config import Config
-from streamid.engine.records import Lab
+from streamid.engine.records import Lab, reading_value
 from streamid.engine.times import NEVER, iso
 from streamid.errors import InputError
 from streamid.offline.tables.cells import Cells, read_cells
-from streamid.offline.tables.table import Rows, counted, listed, loose, not_found
-from streamid.offline.tables.timed import ID_COLUMNS, Series, Timed, require_one_sheet
+from streamid.offline.tables.table import ID_COLUMNS, Rows, counted, listed, loose, not_found
+from streamid.offline.tables.timed import Series, Timed, require_one_sheet
 
 _QUALIFIERS: dict[str | None, Literal["", "<", ">"]] = {None: "", "<": "<", "≤": "<", ">": ">", "≥": ">"}
 _WITHDRAWN = ("retracted", "rejected", "cancelled", "canceled", "void", "invalid")
@@ -34,6 +34,8 @@ def read_results(timed: Timed, series: Series) -> Results:
     text = timed.table.text(series.column, rows)
     qualifiers = text.str.extract(_QUALIFIER)
     bare = text.str.replace(_QUALIFIER, "") if qualifiers.count() else None
+    if timed.long and (column := timed.table.named("qualifier")) is not None:
+        qualifiers = qualifiers.fill_null(timed.table.text(column, rows).str.extract(_QUALIFIER))
     return Results(rows, read_cells(timed.table, series.column, rows, bare), qualifiers)
 
 
@@ -70,7 +72,11 @@ class _Samples:
         self.ids = self._texts(*ID_COLUMNS)
         self.revisions = self._texts("revision")
         self.models = self._models(config)
-        self.withdrawn = np.array([(status or "").lower() in _WITHDRAWN for status in self._texts("status")], bool)
+        statuses = [
+            "retracted" if reading_value(retract, {}) == 1 else (status or "").lower()
+            for status, retract in zip(self._texts("status"), self._texts("retract"), strict=True)
+        ]
+        self.withdrawn, self.retracts = np.isin(statuses, _WITHDRAWN), np.isin(statuses, "retracted")
         if self.withdrawn.any():
             self.table.note(f"left out {counted(int(self.withdrawn.sum()), 'row')} whose status withdraws the result")
         if not timed.has_time_of_day:
@@ -121,7 +127,24 @@ class _Samples:
                 f"{output!r}: {counted(repeats, 'result')} for a sample that already had one, taken as corrections. "
                 "Separate samples need a sample_id each"
             )
-        return labs
+        return labs + self._retractions(model, output, results.rows, {lab.sample_id for lab in labs})
+
+    def _retractions(self, model: str, output: str, rows: Rows, known: set[str | None]) -> list[Lab]:
+        """A sample whose last row is a retraction loses the result of its earlier rows."""
+        last = {self.ids[row]: row for row in rows.tolist() if self.models[row] in (None, model)}
+        return [
+            Lab(
+                model,
+                output,
+                sample_id,
+                int(self.timed.time[row]),
+                reported_at=self._report(row),
+                revision=self._revision(row),
+                retract=True,
+            )
+            for sample_id, row in last.items()
+            if sample_id is not None and sample_id in known and self.retracts[row]
+        ]
 
     def _report(self, row: int) -> int:
         sampled, reported, where = int(self.timed.time[row]), int(self.reports[row]), self.timed.reported

@@ -1,8 +1,9 @@
 """The columns that hold times, and the times in them as they are written."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -28,6 +29,8 @@ _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", 
 _SHEET_CLOCK = r"^(?:1899-12-3[01]|1904-01-01) "  # a workbook's time of day comes with the day that it counts from
 _SHEET_EPOCH = 25569  # 1970-01-01 as a spreadsheet's serial number
 _MONTHS = "january february march april may june july august september october november december".split()
+REPORTED = re.compile(r"report|result|approv|releas|authori|complet")
+_IN_UTC = re.compile(r"\b(utc|gmt)\b(?! ?[-+−]? ?\d)")
 _TIME_NAME = re.compile(
     r"(sampled?|report(ed)?|result|local|utc|event|source|unix)? ?(time ?stamp|date ?time|date|time|epoch)"
     r"( ?[(\[]?(utc|local|[mnu]?s)[)\]]?)?|ts|t stamp|(sampled|reported)( ?(at|from|on))?"
@@ -68,10 +71,17 @@ def time_columns(table: Table) -> list[TimeColumn]:
         if kind in ("text", "number") or (kind == "small" and not has_stamps):
             clock = None
             if clocks and column in bare_dates:
-                clock = min(clocks, key=lambda each: (_role(table, each) != _role(table, column), abs(each - column)))
+                clock = min(clocks, key=partial(_distance, table, column))
                 clocks.remove(clock)
             found.append(TimeColumn(column, clock, kind != "text", kind == "small"))
+    if len(found) == 1 and found[0].clock is not None:  # one date may serve the sample's time and the report's
+        found += [replace(found[0], clock=clock) for clock in clocks if REPORTED.search(_role(table, clock))]
     return found
+
+
+def _distance(table: Table, dates: int, clock: int) -> tuple[bool, bool, int]:
+    one, other = _role(table, dates), _role(table, clock)
+    return one != other, bool(REPORTED.search(one)) != bool(REPORTED.search(other)), abs(clock - dates)
 
 
 def _kind(cells: pl.Series, name: str, named: bool) -> Literal["text", "number", "small", "clock"] | None:
@@ -120,6 +130,14 @@ def _mostly(flags: pl.Series) -> bool:
 
 
 def read_stamps(table: Table, where: TimeColumn) -> Stamps:
+    """A heading such as `Time (UTC)` stands for every stamp's offset."""
+    stamps, columns = _as_written(table, where), [each for each in (where.column, where.clock) if each is not None]
+    if any(_IN_UTC.search(loose(f"{table.names[each]}, {table.units.get(each, '')}")) for each in columns):
+        return Stamps(stamps.time, np.zeros_like(stamps.local))
+    return stamps
+
+
+def _as_written(table: Table, where: TimeColumn) -> Stamps:
     cells = table.columns[where.column]
     if where.clock is None and isinstance(cells.dtype, pl.Datetime):
         return _stamps(cells.dt.epoch("us"), cells.dtype.time_zone is None)
@@ -132,6 +150,9 @@ def read_stamps(table: Table, where: TimeColumn) -> Stamps:
     numbers = _numbers(clock)
     if (in_hours := _is_hours(table.names[where.clock], numbers)) or _is_day_fractions(numbers):
         seconds = numbers * (3600 if in_hours else 86_400)
+        for name, length in (("minute", 60), ("second", 1)) if in_hours else ():
+            if (column := table.named(name)) is not None:
+                seconds += _numbers(table.text(column)).fill_null(0) * length
         within, local = seconds.round().cast(pl.Int64, strict=False) * SECOND, stamps.local
     else:
         within, local = _time_of_day(parts), parts["offset"].is_null().to_numpy()
@@ -169,7 +190,8 @@ def _from_numbers(table: Table, where: TimeColumn, text: pl.Series) -> Stamps:
     whole = text.cast(pl.Int64, strict=False)
     exact = whole // 1000 if unit < 1 else whole * int(unit)
     times = exact.fill_null((numbers * unit).round().cast(pl.Int64, strict=False))
-    _require_read(table, where.column, text, times.set((numbers * unit > 1e17).fill_null(False), None))
+    in_another_unit = ~(numbers * unit).is_between(0 if typical < 1e8 else 1e14, 1e17)
+    _require_read(table, where.column, text, times.set(in_another_unit.fill_null(False), None))
     return _stamps(times, False)
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamid.errors import InputError
 
 Rows = NDArray[np.int64]
+ID_COLUMNS = ("sampleid", "sampleno", "sampleno.", "samplenumber")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class TableOptions:
 class Table:
     origin: str  # the file, and the sheet if it has several
     names: list[str]  # trimmed; they may be empty or repeat
-    columns: list[pl.Series]  # text, except that Parquet keeps its numbers and stamps
+    columns: list[pl.Series]  # text, except for Parquet's numbers and stamps, and a large file's plain decimals
     lines: Rows  # each row's number as an editor or a spreadsheet shows it
     options: TableOptions
     separator: str | None = None  # None unless it is a text file

@@ -11,8 +11,9 @@ from streamid.engine.records import Times
 from streamid.engine.times import NEVER
 from streamid.errors import InputError
 from streamid.offline.tables.files import read_tables
-from streamid.offline.tables.stamps import DAY, Stamps, TimeColumn, is_time_name, read_stamps, time_columns
-from streamid.offline.tables.table import Rows, Table, TableOptions, counted, listed, loose, match_names
+from streamid.offline.tables.flags import FLAG_COLUMNS, own_flag_columns
+from streamid.offline.tables.stamps import DAY, REPORTED, Stamps, TimeColumn, is_time_name, read_stamps, time_columns
+from streamid.offline.tables.table import ID_COLUMNS, Rows, Table, TableOptions, counted, listed, loose, match_names
 from streamid.offline.tables.zones import instants
 
 _NAME_COLUMNS = (
@@ -20,9 +21,7 @@ _NAME_COLUMNS = (
     *("test", "point", "pointname", "item", "variable", "signal", "sensor", "metric", "field", "name"),
 )
 _VALUE_COLUMNS = ("value", "result", "reading", "val", "floatvalue", "wert", "значение")
-ID_COLUMNS = ("sampleid", "sampleno", "sampleno.", "samplenumber")
 _SAMPLED = re.compile(r"sampl|collect|taken|drawn")
-_REPORTED = re.compile(r"report|result|approv|releas|authori|complet")
 _SAMPLED_FROM = re.compile(r"sampl\w* ?(from|start)")
 
 
@@ -41,7 +40,7 @@ class Timed:
         self.path, self.table, self.zone, self.time_columns = path, table, zone, found
         main = _main_time(table, found)
         self.sampled_from = next((where for where in found if _says(table, where, _SAMPLED_FROM)), None)
-        self._reported = [where for where in found if where != main and _says(table, where, _REPORTED)]
+        self._reported = [where for where in found if where != main and _says(table, where, REPORTED)]
         self._used = {column for where in found for column in (where.column, where.clock)}
         self._main = main
         stamps = self._oldest_first(self._with_a_time(read_stamps(table, main)))
@@ -49,6 +48,7 @@ class Timed:
         self.long = self._long_columns(stamps)
         self._keys = [column for column in (self.long and self.long[0], table.named("model")) if column is not None]
         self.time = instants(table, main.column, stamps, zone, self._keys)
+        self.flag_columns = self._flag_columns()  # by the column of values
         self.names, self._places = self._index()
         self._found = np.zeros(len(table), bool)
         self._spellings: dict[str, list[int]] = {}
@@ -109,7 +109,7 @@ class Timed:
         """Every name that may be a tag or an output."""
         about_labs = {self.table.named(alias) for alias in (*ID_COLUMNS, "model", "revision")}
         for name, series in zip(self.names, self._places, strict=True):
-            if self.long or series.column not in self._used | about_labs:
+            if self.long or series.column not in self._used | about_labs | {*self.flag_columns.values()}:
                 yield name, series
 
     def unit(self, series: Series) -> str:
@@ -155,14 +155,23 @@ class Timed:
                 return words[0], sum(others) - words[0]
         return None
 
+    def _flag_columns(self) -> dict[int, int]:
+        table = self.table
+        flag, value = table.named(*FLAG_COLUMNS), self.long[1] if self.long else table.named("value")
+        rest = {column for column, name in enumerate(table.names) if name} - self._used
+        if flag is not None and value is not None and (self.long or rest == {flag, value}):
+            return {value: flag}
+        return {} if self.long else own_flag_columns(table)
+
     def _index(self) -> tuple[list[str], list]:
         table = self.table
         if self.long is None:
             main = (self._main.column, self._main.clock)
             columns = [column for column, name in enumerate(table.names) if name and column not in main]
             names = [table.names[column] for column in columns]
-            if len(columns) == 1 and columns[0] == table.named("value"):  # a file per tag, named after it
-                return [self.path.stem], [Series(columns[0])]
+            values = [column for column in columns if column not in self.flag_columns.values()]
+            if values == [table.named("value")]:  # a file per tag, named after it
+                return [self.path.stem], [Series(values[0])]
             return names, [Series(column) for column in columns]
         table.columns[self.long[1]] = table.columns[self.long[1]].rechunk()  # each name's rows are picked from it
         frame = table.text(self.long[0]).alias("name").to_frame().with_row_index()
@@ -176,13 +185,13 @@ class Timed:
 
 
 def _says(table: Table, where: TimeColumn, pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.search(loose(table.names[where.column])))
+    return any(pattern.search(loose(table.names[each])) for each in (where.column, where.clock) if each is not None)
 
 
 def _main_time(table: Table, found: list[TimeColumn]) -> TimeColumn:
     """When a row was measured or sampled. Among several columns of stamps, only a name can tell."""
     titles = {where: loose(table.names[where.column]) for where in found}
-    rest = [where for where in found if not _says(table, where, _SAMPLED_FROM) and not _says(table, where, _REPORTED)]
+    rest = [where for where in found if not _says(table, where, _SAMPLED_FROM) and not _says(table, where, REPORTED)]
     chosen = [where for where in found if titles[where] in map(loose, table.options.time_columns)]
     plain = [where for where in rest if is_time_name(titles[where]) and not _says(table, where, _SAMPLED)]
     sampled = [where for where in rest if _says(table, where, _SAMPLED)]

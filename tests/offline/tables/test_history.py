@@ -6,7 +6,7 @@ from streamid.config import build_config
 from streamid.engine.records import Lab
 from streamid.engine.times import MINUTE, parse_time
 from streamid.errors import InputError
-from streamid.offline.tables import TableOptions, read_history
+from streamid.offline.tables import TableOptions, files, read_history
 from tests.offline.tables.exports import SENSORS, history, rows, save, values
 
 SIX = parse_time("2026-01-13T06:00:00Z", None)
@@ -21,10 +21,98 @@ def test_a_file_per_tag_is_named_after_it(tmp_path):
     assert [lab.value for lab in found.labs] == [2]
 
 
-@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad_NoCommunication"), ("192", "0"), ("0", "2147483648")])
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("Good", "Bad_NoCommunication"),
+        ("192", "0"),
+        ("0", "2147483648"),
+        ("Good", "Questionable"),
+        ("", "I/O Timeout"),
+        ("0x00000000", "0x80000000"),
+        ("192.0", "0.0"),
+        ("216", "24"),
+    ],
+)
 def test_a_long_file_s_quality_is_honoured(tmp_path, good, bad):
     file = f"time,tag,value,quality\n1800000000,a,1,{good}\n1800000001,a,0,{bad}\n1800000002,a,,{bad}\n"
     assert values(history(tmp_path, file)) == [1, None, None]
+
+
+def test_the_opc_quality_counts_before_a_historian_s_own(tmp_path):
+    file = "time,tag,value,Quality,OPCQuality\n1800000000,a,1,0,192\n1800000001,a,2,1,0\n"
+    assert values(history(tmp_path, file)) == [1, None]
+
+
+def test_a_wide_file_s_quality_is_honoured(tmp_path):
+    file = "time,a,a.Quality,b,b quality\n1800000000,1,Good,5,0.9\n1800000001,0,Bad,6,0\n"
+    assert values(history(tmp_path, file, inputs="ab")) == [1, 5, None, 6]
+    file = "time,value,status\n1800000000,1,-\n1800000001,0,Comm Fail\n"
+    assert values(history(tmp_path, file, inputs=["sensors"])) == [1, None]
+
+
+@pytest.mark.parametrize("title", ["Mill 1, line A, January, raw\n\n", "# tags: a, b, c\n"])
+def test_a_title_with_more_commas_than_the_header(tmp_path, title):
+    assert rows(history(tmp_path, title + SENSORS)) == rows(history(tmp_path, SENSORS))
+
+
+@pytest.mark.parametrize(
+    ("header", "hour"),
+    [("Time (UTC),a", 6), ("timestamp_utc,a", 6), ("time,a\nUTC,t/h", 6), ("Time (UTC+01:00),a", 5), ("time,a", 5)],
+)
+def test_a_heading_that_says_utc_counts_before_the_zone(tmp_path, header, hour):
+    found = history(tmp_path, f"{header}\n2026-01-13 06:00:00,1\n", zone="Europe/Berlin")
+    assert rows(found) == [(f"2026-01-13T0{hour}:00:00Z", 0, 1)]
+
+
+def test_hours_and_minutes_in_columns_of_their_own(tmp_path):
+    assert rows(history(tmp_path, "date,hour,minute,a\n2026-01-13,6,30,1\n")) == [("2026-01-13T06:30:00Z", 0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        ("date,at,a\n2026-01-13,6h00,1\n2026-01-13,6h30,2\n", "no column holds a time of day"),
+        ("time,a\n1800000000,1\n1800000001000,2\n1800000002000,3\n", "row 2, column 'time'"),
+    ],
+)
+def test_times_that_would_be_misplaced_are_refused(tmp_path, file, cause):
+    with pytest.raises(InputError, match=cause):
+        history(tmp_path, file)
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["date,sampled,reported,y\n2026-01-13,06:00,07:00,1\n", "date,reported,sampled,y\n2026-01-13,07:00,06:00,1\n"],
+)
+def test_one_date_serves_the_sample_and_the_report(tmp_path, file):
+    assert history(tmp_path, labs=file).labs == [Lab("m", "y", None, SIX, 1.0, reported_at=SIX + HOUR)]
+
+
+@pytest.mark.parametrize(("column", "cell"), [("status", "Retracted"), ("retract", "true")])
+def test_a_later_row_retracts_its_sample(tmp_path, column, cell):
+    file = f"sample_id,sampled_at,y,{column}\nA,2026-01-13 06:00,1,\nA,2026-01-13 06:00,1,{cell}\n"
+    labs = history(tmp_path, labs=file, lab_delay=HOUR).labs
+    assert [(lab.sample_id, lab.value, lab.retract) for lab in labs] == [("A", 1, False), ("A", None, True)]
+
+
+def test_a_detection_limit_in_a_column_of_its_own(tmp_path):
+    file = "output,sampled_at,value,qualifier\ny,2026-01-13 06:00,0.5,<\ny,2026-01-13 07:00,2,\n"
+    assert [lab.qualifier for lab in history(tmp_path, labs=file, lab_delay=0).labs] == ["<", ""]
+
+
+@pytest.mark.parametrize("last", ["2.5", "", " ", "NaN", "1e35", "1.234", "Bad Input", '"1,5"', "2.5 "])
+def test_a_large_file_reads_as_a_small_one(tmp_path, monkeypatch, last):
+    lines = [f"{1800000000 + n}.5,{n}.10,{n}.25\n" for n in range(999)]
+    file = "".join(["time,sample_id,a\n", *lines, f"1800001000.5,x,{last}\n"])
+
+    def read():
+        found = history(tmp_path, file, file, outputs=["a"], inputs=["sample_id"], lab_delay=0)
+        return rows(found), found.labs, values(history(tmp_path, file))
+
+    small = read()
+    monkeypatch.setattr(files, "HEAD_BYTES", 10_000)
+    assert read() == small
 
 
 def test_names_typed_another_way_in_a_long_file(tmp_path):
