@@ -87,8 +87,10 @@ class _Search:
 def tune_channel(u: Floats, x: Floats, request: Request, effort: Effort = THOROUGH) -> Channel:
     """The inputs and bandwidths for one output, from the samples that have it."""
     linear, given = request.local_linear, request.bandwidth is not None
-    varies = np.ptp(u, axis=0) > 0 if len(u) else np.zeros(u.shape[1], bool)
-    scales = np.where(varies, u.std(axis=0), 1.0) if len(u) else np.ones(u.shape[1])
+    # A constant's deviation need not round to 0, and that of a value which has all but decayed may.
+    deviations = u.std(axis=0) * (np.ptp(u, axis=0) > 0) if len(u) else np.zeros(u.shape[1])
+    varies = deviations > 1 / kernels.LARGEST
+    scales = np.where(varies, deviations, 1.0)
     inputs = np.flatnonzero(varies) if request.inputs is None else np.array(request.inputs, np.int64)
 
     def fixed_setting(inputs: NDArray[np.int64]) -> Floats:

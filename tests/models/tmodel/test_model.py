@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from streamid.models.tmodel import kernels
 from streamid.models.tmodel.model import Channel, TModel
+from streamid.models.tmodel.tuning import Request, tune_channel
 from tests import naive
 
 
@@ -77,3 +78,9 @@ def test_leave_one_out_error_and_its_gradient(slopes):
     assert loss(setting, gradient) == pytest.approx(np.mean((np.vstack(left_out) - x) ** 2), rel=2e-3)
     steps = [(loss(setting + h, np.empty(0)) - loss(setting - h, np.empty(0))) / 2e-7 for h in 1e-7 * np.eye(4)]
     assert_allclose(gradient, steps, rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_input_whose_deviation_underflows_is_left_out():
+    u = np.random.default_rng(0).uniform(0, 3, (40, 2)) * [1, 1e-200]
+    assert tune_channel(u, u[:, 0] ** 2, Request()).inputs == [0]
