@@ -1,13 +1,13 @@
 """A whole site in one daemon, through Mosquitto, on Linux.
 
 200 models, each with 20 inputs of its own, one output and 500 labs; readings and forecasts every second. During the
-run a lab arrives every second, and some of them set off a retune. One model is trained, and copied to the others.
+run two labs arrive every second, and some set off a retune; the metrics and the page are read every five.
+ One model is trained, and copied to the others.
 """
 
 import json
 import os
 import socket
-import sys
 import tempfile
 import time
 import tomllib
@@ -56,6 +56,7 @@ def measure() -> dict[str, float]:
         started = time.monotonic()
         daemon = rig.daemon(rig.config(config)).start()
         ready, pid = time.monotonic() - started, daemon.process.pid
+        answers: dict[str, list[float]] = {"/metrics": [], "/api/overview": []}
         heard: list[tuple[float, bytes]] = []
         rig.peer.client.message_callback_add(
             "streamid/+/forecast/y", lambda _, __, m: heard.append((time.time(), m.payload))
@@ -72,6 +73,11 @@ def measure() -> dict[str, float]:
                     topics = (f"streamid/tags/{tag}".encode() for tag in tags_of(model))
                     bodies = (len(t).to_bytes(2) + t + b"%a" % v for t, v in zip(topics, values, strict=True))
                     wire.sendall(b"".join(packet(0x30, body) for body in bodies))
+                if second % 5 == 0:
+                    for path, times in answers.items():
+                        asked = time.monotonic()
+                        daemon.get(path)
+                        times.append(1000 * (time.monotonic() - asked))
                 if second >= 0:  # the first model gets most of them, and so reaches its next tuning
                     for model in {0, second % MODELS}:
                         lab = {"sampled_at": time.time() - 2, "values": {"y": 2 * (rows[second + 12, 0] - 100)}}
@@ -85,7 +91,7 @@ def measure() -> dict[str, float]:
             "ms from tick to subscriber, median": float(np.median(late)),
             "ms, 99th percentile": float(np.quantile(late, 0.99)),
             "s until ready": ready,
-            "forecasts": len(late),
+            **{f"ms for {path}": float(np.median(times)) for path, times in answers.items()},
         }
 
 
@@ -94,4 +100,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from streamid.config import Config
 from streamid.engine.engine import one_blas_thread
-from streamid.errors import InputError
+from streamid.errors import InputError, RunError
 from streamid.live.client import ClientFactory
 from streamid.live.daemon import Daemon
 from streamid.live.logs import log, set_up_logging
@@ -75,10 +75,10 @@ def _reload(daemon: Daemon, load: Callable[[], Config]) -> None:
         config = load()
         if changed := [key for key in NEED_A_RESTART if getattr(config, key) != getattr(daemon.config, key)]:
             raise InputError(f"a change of {', '.join(changed)} needs a restart")
-    except InputError as error:
+        daemon.reload(config)
+    except (InputError, RunError) as error:
         daemon.reloads_failed += 1
         log.error("not reloaded, so the old config goes on: %s", error)
         return
     set_up_logging(config.log)
-    daemon.reload(config)
     log.info("reloaded")
