@@ -26,6 +26,7 @@ from streamid.live.inbox import Batch, Inbox
 CONNECT_SECONDS = 5.0
 WORRYING_SKEW = 5.0  # seconds
 MOST_SUGGESTED_INPUTS = 30
+MOST_UNUSED_SHOWN = 10
 NO_BIRTH = (
     "A Sparkplug node's births were not heard, so some of its metrics may be missing. `streamid run` asks for them."
 )
@@ -98,15 +99,21 @@ class InputWatch:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [f"{self._messages:,} messages in {seconds:g} s on {', '.join(self.filters)}"]
         lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if len(self.heard) < len(self._buffer.tags) and (unused := self._unused()):
+            more = f" and {len(unused) - MOST_UNUSED_SHOWN:,} more" * (len(unused) > MOST_UNUSED_SHOWN)
+            lines.append(f"Heard but not used: {', '.join(map(repr, unused[:MOST_UNUSED_SHOWN]))}{more}")
         lines += [f"{count:,} malformed, such as {self._examples[kind]}" for kind, count in self._problems.items()]
         if self._decoder.take_requests():
             lines.append(NO_BIRTH)
         return "\n".join(map(printable, lines))
 
+    def _unused(self) -> list[str]:
+        return [name for name in self._others.tags if name not in self._buffer.position]
+
     def _row(self, tag: str, seconds: float) -> tuple[str, str, str, str, str]:
         heard = self.heard.get(tag)
         if heard is None:
-            nearest = _nearest(tag, [name for name in self._others.tags if name not in self._buffer.position])
+            nearest = _nearest(tag, self._unused())
             return tag, "-", "-", "-", "no reading" + (f". Did you mean {nearest!r}?" if nearest else "")
         skew = median(heard.skews) if heard.skews else None
         note = "" if heard.count else "only a retained value" + ", of unknown age" * heard.unknown_age

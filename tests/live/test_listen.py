@@ -86,6 +86,12 @@ def test_discovered_config_reads_what_was_heard(rig):
     assert sorted(watch.heard) == sorted(config.model["plant"].inputs) == sorted(f"{name}_speed" for name in gateways())
 
 
+def test_a_name_that_resembles_no_input_is_listed():
+    watch = InputWatch(build_config({"model": {"m": {"inputs": ["chip_rate"], "outputs": ["y"]}}}))
+    watch.hear(b"streamid/tags/FT101", b"1", False, 0)
+    assert watch.report(1).endswith("no reading\nHeard but not used: 'FT101'")
+
+
 def test_silent_broker_is_reported(broker):
     with pytest.raises(RunError, match="no readings"):
         discover(Mqtt(url=broker.url), 0.05)
