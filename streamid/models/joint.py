@@ -54,8 +54,8 @@ class Joint:
         for v, (process, fit) in enumerate(zip(self.processes, self.tuned.fits, strict=True)):
             extra = noise + self._doubt_variance(v, doubt) if gaps else noise
             process.extend(keep, self.points(v, z), times, warp(values, fit.skew), extra)
-        linear = self.processes[0]
-        self._own_dual = linear.dual(self._explain(linear, self._by_lab.T[2:])[1])
+        fullest = self.processes[-1]  # its bias holds the least of what the inputs could explain
+        self._own_dual = fullest.dual(self._explain(fullest, self._by_lab.T[2:])[1])
         ends = np.array([self._by_lab[:, 1].min(), self._by_lab[:, 1].max()])
         self._warps = np.array(
             [
@@ -87,7 +87,7 @@ class Joint:
 
     def _discrepancy(self, times: Floats) -> Floats:
         """What this output's labs say that the inputs do not, standardised, at these rising times."""
-        return self.processes[0].drift(self._own_dual, (times - self.scales.origin) / self.scales.spacing)
+        return self.processes[-1].drift(self._own_dual, (times - self.scales.origin) / self.scales.spacing)
 
     def _explain(self, process: Process, regressors: Floats) -> tuple[Floats, Floats]:
         """The coefficients, within the gain bounds, and the whitened results less what they explain."""

@@ -156,16 +156,18 @@ class _News:
     def __init__(self, seen: list[Lab], mark: int) -> None:
         self.labs, self.mark, self.end = seen, mark, mark
         self._count, self._again = mark, 0
-        ranges = np.array([_range_of(lab) for lab in seen])
-        self._low, self._high = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+        ordered = np.sort([np.append(lab.spans[NEWEST], lab.value) for lab in seen], axis=0)  # NaN comes last
+        known, columns = np.isfinite(ordered).sum(axis=0), np.arange(ordered.shape[1])
+        self._low = np.fmin(ordered[known // 50, columns], np.inf)  # trimmed, as the tuning's scales are
+        self._high = np.fmax(ordered[known - 1 - known // 50, columns], -np.inf)
         self._width = self._high - self._low
         self._grades = {grade for lab in seen for grade in lab.grades()}
 
     def take(self, lab: Lab) -> None:
         self.labs.append(lab)
         self._count += 1
-        low, high = _range_of(lab)
-        self._low, self._high = np.minimum(self._low, low), np.maximum(self._high, high)
+        row = np.append(lab.spans[NEWEST], lab.value)
+        self._low, self._high = np.fmin(self._low, row), np.fmax(self._high, row)
         wider = (self._high - self._low > WIDER * self._width).any()
         new_grade = len(self._grades) < MOST_GRADES and not self._grades.issuperset(lab.grades())
         if wider or new_grade:
@@ -173,11 +175,6 @@ class _News:
             self._grades.update(lab.grades())
         if wider or new_grade or self._count == self._again:
             self.end = self._count
-
-
-def _range_of(lab: Lab) -> Floats:
-    """The lowest and the highest of each input, and then of the result."""
-    return np.column_stack([lab.spans[LOWEST : HIGHEST + 1], [lab.value, lab.value]])
 
 
 def common_start(these: list[Lab], those: list[Lab]) -> int:
