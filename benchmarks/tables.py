@@ -33,7 +33,10 @@ def write(folder: Path, layout: str, rows: int) -> Path:
         frame = frame.unpivot(index="time", variable_name="tag").sort("time", maintain_order=True)
     if layout == "faults":
         frame = frame.with_columns(
-            pl.when(random.random(rows) < 0.001).then(pl.lit("Bad Input")).otherwise(pl.col(tag).cast(str)).alias(tag)
+            pl.when(pl.Series(random.random(rows) < 0.001))
+            .then(pl.lit("Bad Input"))
+            .otherwise(pl.col(tag).cast(str))
+            .alias(tag)
             for tag in TAGS
         )
     if layout == "local":
