@@ -31,7 +31,7 @@ A config is a UTF-8 TOML file. [config/streamid.toml](../config/streamid.toml) i
 def default_of(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    value = field.get_default(call_default_factory=True)
+    value = field.get_default(call_default_factory=True, validated_data={})
     value = str(value) if isinstance(value, Path) else value
     is_unset = value in (None, "", [], {}) or (type(value) is int and (value == 0 or abs(value) > 2**60))
     return "" if is_unset else f"`{json.dumps(value)}`"

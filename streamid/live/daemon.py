@@ -216,14 +216,16 @@ class Daemon:
         self._step()
 
     def _decode(self, batch: Batch) -> None:
-        if batch.delivery is not None and batch.delivery.retained:
-            try:
+        try:
+            if batch.delivery is not None and batch.delivery.retained:
                 self._decoder.decode(batch.topics[0], batch.payloads[0], True, batch.arrival)
-            except Malformed as problem:
-                self._count(batch.topics[0], problem)
-        else:
-            for topic, error in self._decoder.decode_all(batch.topics, batch.payloads, batch.arrival):
-                self._count(topic, error)
+            else:
+                for topic, error in self._decoder.decode_all(batch.topics, batch.payloads, batch.arrival):
+                    self._count(topic, error)
+        except Malformed as problem:
+            self._count(batch.topics[0], problem)
+        except Exception as bug:  # whatever is wrong with a decoder, one message must not end every model's forecasts
+            self._count(batch.topics[0], Malformed("shape", f"the decoder failed, which is a bug: {bug!r:.200}"))
         if batch.delivery is not None:
             batch.delivery.acknowledge()
 

@@ -12,7 +12,7 @@ import pytest
 import streamid
 from streamid.demo import mill
 from streamid.demo.broker import embedded_broker, free_port
-from streamid.engine.times import iso
+from streamid.engine.times import iso, parse_time
 from tests.rig import STREAMID, Broker, Daemon, Peer, Rig, cli, until
 
 LIVE = '[model.m]\ninputs = ["a", "b"]\noutputs = ["y"]\nevery = "200ms"\nmemory = "400ms"\n'
@@ -70,7 +70,8 @@ def test_the_wall_clock_from_first_reading_to_clean_stop(rig):
     daemon = rig.daemon(rig.config(LIVE)).start()
     first = until(lambda: rig.peer.messages(FORECAST))[0]
     assert (first["quality"], first["value"], first["lower"], first["upper"]) == ("bad", None, None, None)
-    assert first["time"] == first["target_time"] < first["valid_until"]
+    assert first["time"] == first["target_time"]
+    assert parse_time(first["valid_until"], None) - parse_time(first["time"], None) == 600_000
     for payload in (b"\xff", b"{", b"", b"[" * 100_000):
         rig.peer.publish("streamid/tags/a", payload)
     rig.peer.publish("streamid/m/lab", {"sample_id": "B", "values": {"y": 1}})
