@@ -21,7 +21,7 @@ from streamid.models.static import MEMBERS, StaticMembers, tune_members
 from streamid.models.tuning import Tuned, tune
 from streamid.models.variants import VARIANTS
 
-JOINT_SCHEDULE = Schedule(growth=0.2, longest=160, seen=400)
+JOINT_SCHEDULE = Schedule(growth=0.2, longest=384, seen=400)
 MEMBER_SCHEDULE = Schedule(growth=0.25, longest=2**62, seen=500)  # uncapped, since adopting one reads every lab
 CANDIDATES = (*(variant.name for variant in VARIANTS), *MEMBERS)
 PRIOR_WEIGHTS = {"linear": 0.5, "responses": 1.0, "bands": 2.0, "projection": 0.3, "tmodel": 0.3}

@@ -28,11 +28,11 @@ class _Window(msgspec.Struct):
     values: bytes
 
 
-def encode_block(block: Block) -> bytes:
+def encode_block(block: Block, compressed: bool) -> bytes:
     value, stamp, fault = block.rows
     arrays = (value.astype("<f8"), (block.times[:, None] - stamp).astype("<i8"), fault, block.issued.astype("<f8"))
     stored = _Block(block.start, block.step, len(value), block.tags, block.outputs, *(a.tobytes() for a in arrays))
-    return zlib.compress(msgspec.msgpack.encode(stored), 1)
+    return zlib.compress(msgspec.msgpack.encode(stored), int(compressed))
 
 
 def decode_block(data: bytes) -> Block:

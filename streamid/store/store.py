@@ -34,6 +34,7 @@ class WriteFailed(Exception):
 
 class Store:
     def __init__(self, connection: sqlite3.Connection, path: Path | str) -> None:
+        self._lasting = isinstance(path, Path)  # else speed matters more than size
         self._db, self._path = connection, path
         self._unsaved: dict[str, dict[tuple, bytes | str]] = {table: {} for table in _UPSERTS}
         self._rejected: list[tuple[str, int, str, bytes]] = []
@@ -98,7 +99,7 @@ class Store:
             return [codec.decode_block(block) for block in found.values()]
 
     def save_block(self, model: str, block: Block, forget_before: int) -> None:
-        self._unsaved["blocks"][model, block.end, block.start] = codec.encode_block(block)
+        self._unsaved["blocks"][model, block.end, block.start] = codec.encode_block(block, self._lasting)
         self._newest_end[model] = max(block.end, self._newest_end.get(model, block.end))
         self._expired.append((model, forget_before))
 
