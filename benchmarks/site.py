@@ -26,6 +26,7 @@ from streamid.store.store import Store
 from tests.rig import Broker, Rig
 
 MODELS, INPUTS, LABS, SECONDS = int(os.environ.get("MODELS", 200)), 20, 500, 60
+FILLING = 65  # seconds before the measuring begins, in which `memory` fills with readings
 
 
 def tags_of(model: int) -> list[str]:
@@ -35,7 +36,7 @@ def tags_of(model: int) -> list[str]:
 def prepare(state_dir: Path) -> tuple[str, np.ndarray]:
     """Returns the config, and rows of readings to go on with."""
     rows = 10 * LABS + 10
-    plant = history("m0", INPUTS, rows + SECONDS + 30, SECOND, (int(time.time()) - 2 * rows) * SECOND, 10, 3)
+    plant = history("m0", INPUTS, rows + SECONDS + FILLING, SECOND, (int(time.time()) - 2 * rows) * SECOND, 10, 3)
     past = replace(plant, readings=plant.readings[: rows * INPUTS], labs=plant.labs[:LABS])
     tables = [model_table(f"m{model}", tags_of(model), "1s", "1m") for model in range(MODELS)]
     with Store.scratch() as trained, Store.writing(state_dir) as store:
@@ -63,12 +64,12 @@ def measure() -> dict[str, float]:
         )
         with socket.create_connection(("127.0.0.1", broker.port)) as wire:
             wire.sendall(packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
-            for second in range(-20, SECONDS):
+            for second in range(-FILLING, SECONDS):
                 time.sleep(1.5 - time.time() % 1 if time.time() % 1 > 0.5 else 0.5 - time.time() % 1)
                 if second == 0:
                     heard.clear()
                     cpu, begun = cpu_seconds(pid), time.monotonic()
-                values = rows[second + 20].tolist()
+                values = rows[second + FILLING].tolist()
                 for model in range(MODELS):
                     topics = (f"streamid/tags/{tag}".encode() for tag in tags_of(model))
                     bodies = (len(t).to_bytes(2) + t + b"%a" % v for t, v in zip(topics, values, strict=True))
@@ -80,7 +81,10 @@ def measure() -> dict[str, float]:
                         times.append(1000 * (time.monotonic() - asked))
                 if second >= 0:  # the first model gets most of them, and so reaches its next tuning
                     for model in {0, second % MODELS}:
-                        lab = {"sampled_at": time.time() - 2, "values": {"y": 2 * (rows[second + 12, 0] - 100)}}
+                        lab = {
+                            "sampled_at": time.time() - 2,
+                            "values": {"y": 2 * (rows[second + FILLING - 8, 0] - 100)},
+                        }
                         rig.peer.publish(f"streamid/m{model}/lab", lab)
         cores = (cpu_seconds(pid) - cpu) / (time.monotonic() - begun)
         peak = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM"))

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import Counter, deque
-from concurrent.futures import ThreadPoolExecutor
 
 from streamid.config import Config
 from streamid.engine.engine import Engine, Step
@@ -23,6 +22,7 @@ from streamid.live.inbox import Batch, Inbox, wall_clock
 from streamid.live.logs import Throttle, log
 from streamid.live.outbox import Outbox
 from streamid.live.own_topics import OwnTopics
+from streamid.live.tuner import Tuner
 from streamid.store.store import Store, WriteFailed
 
 IDLE_SECONDS = 0.25
@@ -42,7 +42,7 @@ class Daemon:
         self.is_live = config.clock == "wall"
         self.topics = OwnTopics(config.mqtt.prefix)
         self.wake = threading.Event()
-        self._tuner = ThreadPoolExecutor(1, "tuning")
+        self._tuner = Tuner()
         self._throttle = Throttle()
         self._factory = factory
         self._edge_node: EdgeNode | None = None
@@ -108,9 +108,11 @@ class Daemon:
             self._announce()
             if self._edge_node is not None:
                 self._edge_node.turn()
-            if self.is_live or len(self.outbox) < BACKLOG:
-                self._take_readings()
-            self.outbox.pump()
+            with self._tuner.paused():
+                if self.is_live or len(self.outbox) < BACKLOG:
+                    self._take_readings()
+                # The network thread needs the interpreter to send the forecasts.
+                self.outbox.flush(SEND_SECONDS if self.is_live else 0, acknowledged=False)
             if self._has_slack() or started > self._last_chores + MOST_SECONDS_WITHOUT_CHORES:
                 self._last_chores = started
                 self._chores()
@@ -123,8 +125,6 @@ class Daemon:
 
     def _chores(self) -> None:
         """Everything but forecasting."""
-        if self.is_live:  # the network thread needs the interpreter to send the forecasts
-            self.outbox.flush(SEND_SECONDS, acknowledged=False)
         self._take_labs()
         self._commit(checkpoint=time.monotonic() > self._last_checkpoint + CHECKPOINT_SECONDS)
         if self.is_live:

@@ -68,7 +68,7 @@ class Lab:
         digest.update(spans.tobytes() + offsets.tobytes())
         for _, codes in categories:
             digest.update(np.nan_to_num(codes).tobytes())
-        trace = np.array(sample.trace, dtype=np.float64)
+        trace = np.asarray(sample.trace, dtype=np.float64)
         return cls(sample.key, time, value, extra, trace, spans, offsets, categories, digest.digest())
 
     def grades(self) -> list[tuple[int, float]]:
