@@ -119,7 +119,7 @@ def _confirm_leaps(stamps: Times, clock: int, leap: int) -> tuple[Times, Times]:
 
 @njit(cache=True)
 def _correct_skew(tags: np.ndarray, stamps: Times, now: int, skews: np.ndarray) -> tuple[Times, np.ndarray]:
-    """The stamps of a gateway whose clock is off are moved to their arrival. A lone stamp that is far ahead is not believed.
+    """The stamps of a gateway whose clock is off are moved to their arrival. A lone one far ahead is not believed.
 
     A stamp that is behind may be right, as in a backlog. A clock is taken for slow once its lag has stayed the same.
     """

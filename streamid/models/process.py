@@ -25,7 +25,7 @@ OUTLIER = 4.0  # deviations: a wilder result counts as one that is just this far
 JUMP = 4.2  # deviations of the mean of a run of misses
 MOST_COUNTED = 2.8  # of each of them, so that a run takes three labs: two spikes in a row are not rare
 LONGEST_RUN = 8
-_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE, _MISS = range(5)
+_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE, _MISS, _OWN_H = range(6)
 # Reordering is allowed only where the inner loops store nothing. Elsewhere the compiler would choose between two
 # orders at run time, by the arrays' addresses, and equal inputs would no longer give equal bits.
 _summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -47,7 +47,7 @@ class Process:
     def __init__(self, covariance: Covariance, capacity: int) -> None:
         self.covariance, self.capacity, self.count = covariance, capacity, 0
         self._features = np.empty((capacity, covariance.weights.shape[1]), np.float32)
-        self._by_lab = np.empty((5, capacity))
+        self._by_lab = np.empty((6, capacity))
         self._decays = np.empty((len(covariance.drifts), capacity), np.complex128)  # since the lab before
         self._factor = np.empty(capacity * (capacity + 1) // 2)  # its rows, with the diagonal inverted
         self._arrays = (*vars(covariance).values(), self._features, self._by_lab, self._decays, self._factor)
@@ -170,20 +170,18 @@ def _sum_drift(drifts: Complexes, by_lab: Floats, decays: Complexes, dual: Float
 
 
 @_summing
-def _products(features: Singles, weighted: Floats, curved: bool, products: Floats) -> None:
-    """G, H and r² with each lab. `weighted` has the point times each weight, the kernel's weights and the point."""
-    for j in range(products.shape[1]):
-        g = h = squared = 0.0
-        if curved:
-            for f in range(features.shape[1]):
-                x = np.float64(features[j, f])
-                g += weighted[0, f] * x
-                h += weighted[1, f] * x
-                squared += weighted[2, f] * (x - weighted[3, f]) * (x - weighted[3, f])
-        else:
-            for f in range(features.shape[1]):
-                g += weighted[0, f] * features[j, f]
-        products[0, j], products[1, j], products[2, j] = g, h, squared
+def _products(features: Singles, count: int, weighted: Floats, products: Floats) -> None:
+    """G and H with each lab, given the point times each one's weights. Four labs at a time share the point's loads."""
+    for j in range(0, count, 4):
+        a, b = features[j], features[min(j + 1, count - 1)]
+        c, d = features[min(j + 2, count - 1)], features[min(j + 3, count - 1)]
+        ga = gb = gc = gd = ha = hb = hc = hd = 0.0
+        for f in range(len(a)):
+            g, h = weighted[0, f], weighted[1, f]
+            ga, gb, gc, gd = ga + g * a[f], gb + g * b[f], gc + g * c[f], gd + g * d[f]
+            ha, hb, hc, hd = ha + h * a[f], hb + h * b[f], hc + h * c[f], hd + h * d[f]
+        products[0, j], products[0, j + 1], products[0, j + 2], products[0, j + 3] = ga, gb, gc, gd
+        products[1, j], products[1, j + 1], products[1, j + 2], products[1, j + 3] = ha, hb, hc, hd
 
 
 @_compiled
@@ -218,18 +216,17 @@ def _covariances(
                     share *= decays[term, min(max(j, j + way), count - 1)]
                     j += way
 
-    weighted, products = np.empty((4, len(point))), np.empty((3, count))
+    weighted, products = np.empty((2, len(point))), np.empty((2, count + 3))
     own_g = own_h = 0.0
     for f in range(len(point)):
         weighted[0, f], weighted[1, f] = weights[0, f] * point[f], weights[1, f] * point[f]
-        weighted[2, f], weighted[3, f] = weights[1, f], point[f]
         own_g += weighted[0, f] * point[f]
         own_h += weighted[1, f] * point[f]
-    _products(features, weighted, variances[KERNEL] > 0, products)
+    _products(features, count, weighted, products)
     for j in range(count):
         row[j] = 1 + bias[j] + products[0, j] * row[j] + variances[QUADRATIC] * products[1, j] * products[1, j]
         if variances[KERNEL] > 0:
-            r = np.sqrt(3 * products[2, j])
+            r = np.sqrt(3 * max(own_h + by_lab[_OWN_H, j] - 2 * products[1, j], 0.0))
             row[j] += variances[KERNEL] * (1 + r) * np.exp(-min(r, 60.0))
     return own + own_g * (variances[LINEAR] + drifts[0, 0].real) + variances[QUADRATIC] * own_h * own_h
 
@@ -264,8 +261,10 @@ def _extend(
 ) -> None:
     point, bias = np.empty(features.shape[1]), np.empty(count)
     for i in range(first, count):
+        by_lab[_OWN_H, i] = 0.0
         for f in range(len(point)):
             point[f] = features[i, f]
+            by_lab[_OWN_H, i] += weights[1, f] * point[f] * point[f]
         time, start = by_lab[_TIME, i], i * (i + 1) // 2
         for term in range(len(drifts)):
             decays[term, i] = np.exp(-drifts[term, 1] * (time - by_lab[_TIME, max(i - 1, 0)]))

@@ -101,7 +101,8 @@ def test_a_changed_config_keeps_what_was_learned(after):
     output = bench.model.spec.outputs[0]
     series = bench.series(output)
     assert output_snapshots(bench.model)[0].labs["learned"] == 39
-    assert rms((series.value - plant.y[(series.time - at(0)) // (60 * SECOND)])[2:]) < (2.5 if "tmodel" in after else 1.5)
+    errors = series.value - plant.y[(series.time - at(0)) // (60 * SECOND)]
+    assert rms(errors[2:]) < (2.5 if "tmodel" in after else 1.5)
     late = lab(385, float(plant.y[385]), output)  # joined to history from under the old config
     assert bench.send(late) == ["unmatched" if "required" in after else "learned"]
     assert bench.send(replace(plant.labs()[0], output=output)) == ["duplicate"]

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.live.test_daemon import LIVE, now
 from streamid.demo.broker import free_port
+from tests.live.test_daemon import LIVE, now
 from tests.rig import Broker, Daemon, cli, program, until
 
 SECRET = "hunter2-very-secret"

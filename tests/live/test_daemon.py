@@ -143,7 +143,8 @@ def test_the_lab_commands(rig):
         done = cli("lab", *arguments)
         return done.returncode, done.stdout.strip() or done.stderr.strip()
 
-    assert said("send", config, *sample, "--sampled-at", taken := now(), "y=-6.5") == (0, "y: learned")
+    taken = now()
+    assert said("send", config, *sample, "--sampled-at", taken, "y=-6.5") == (0, "y: learned")
     assert said("send", config, *sample, "--sampled-at", taken, "y=<7") == (0, "y: corrected")
     assert said("accept", config, *sample) == (0, "y: duplicate (it is trusted already)")
     assert said("send", config, *sample, "--sampled-at", taken, "--revision", "2", "y=7") == (0, "y: corrected")
