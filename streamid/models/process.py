@@ -185,36 +185,54 @@ def _products(features: Singles, count: int, weighted: Floats, products: Floats)
 
 
 @_compiled
+def _labs_before(by_lab: Floats, count: int, time: float) -> int:
+    while count and by_lab[_TIME, count - 1] > time:
+        count -= 1
+    return count
+
+
+@_compiled
+def _carry(decays: Complexes, after: int, count: int, carried: Floats) -> None:
+    """(terms, 2, labs): each lab's decay, real and imaginary, to the nearest lab on its side of a gap between two."""
+    for term in range(len(decays)):
+        for j, way in ((after - 1, -1), (after, 1)):
+            share = 1 + 0j
+            while 0 <= j < count:
+                carried[term, 0, j], carried[term, 1, j] = share.real, share.imag
+                is_gone = abs(share.real) + abs(share.imag) < 1e-18
+                share = 0j if is_gone else share * decays[term, min(max(j, j + way), count - 1)]
+                j += way
+
+
+@_compiled
 def _covariances(
     variances: Floats,
     weights: Floats,
     drifts: Complexes,
     features: Singles,
     by_lab: Floats,
-    decays: Complexes,
+    carried: Floats,
+    after: int,
     point: Floats,
     time: float,
     row: Floats,
     bias: Floats,
 ) -> float:
     """Fill `row` with the point's covariance with each lab, and `bias` with that of its bias. Returns its variance."""
-    count = after = len(row)
-    while after and by_lab[_TIME, after - 1] > time:
-        after -= 1
+    count = len(row)
     jumps = by_lab[_JUMPS, after - 1] if after else 0.0
     for j in range(count):
         row[j], bias[j] = variances[LINEAR], min(by_lab[_JUMPS, j], jumps)
     own = 1 + jumps + variances[KERNEL]
     for term in range(len(drifts)):
-        target = bias if term else row
         own += drifts[term, 0].real if term else 0.0
-        for j, way in ((after - 1, -1), (after, 1)):  # outward from `time`, by the stored decays
-            if 0 <= j < count:
-                share = drifts[term, 0] * np.exp(-drifts[term, 1] * abs(time - by_lab[_TIME, j]))
-                while 0 <= j < count and abs(share.real) + abs(share.imag) > 1e-18:
-                    target[j] += share.real
-                    share *= decays[term, min(max(j, j + way), count - 1)]
-                    j += way
+        for nearest, first, end in ((after - 1, 0, after), (after, after, count)):
+            if first < end:
+                share = drifts[term, 0] * np.exp(-drifts[term, 1] * abs(time - by_lab[_TIME, nearest]))
+                target = (bias if term else row)[first:end]
+                real, imaginary = carried[term, 0, first:end], carried[term, 1, first:end]
+                for j in range(len(target)):
+                    target[j] += share.real * real[j] - share.imag * imaginary[j]
 
     weighted, products = np.empty((2, len(point))), np.empty((2, count + 3))
     own_g = own_h = 0.0
@@ -259,7 +277,7 @@ def _extend(
     first: int,
     count: int,
 ) -> None:
-    point, bias = np.empty(features.shape[1]), np.empty(count)
+    point, bias, carried = np.empty(features.shape[1]), np.empty(count), np.empty((len(drifts), 2, count))
     for i in range(first, count):
         by_lab[_OWN_H, i] = 0.0
         for f in range(len(point)):
@@ -269,7 +287,8 @@ def _extend(
         for term in range(len(drifts)):
             decays[term, i] = np.exp(-drifts[term, 1] * (time - by_lab[_TIME, max(i - 1, 0)]))
         row = factor[start : start + i]
-        own = _covariances(variances, weights, drifts, features, by_lab, decays, point, time, row, bias)
+        _carry(decays, i, i, carried)
+        own = _covariances(variances, weights, drifts, features, by_lab, carried, i, point, time, row, bias)
         _forward(factor, row)
         variance = max(own - _dot(row, row), 1e-12 * own) + variances[NOISE] + by_lab[_EXTRA_NOISE, i]
         miss = by_lab[_WHITENED, i] - _dot(by_lab[_WHITENED], row)
@@ -295,9 +314,14 @@ def _predict(
     with_variance: bool,
     result: Floats,
 ) -> None:
-    row, bias = np.empty(len(dual)), np.empty(len(dual))
+    row, bias, carried = np.empty(len(dual)), np.empty(len(dual)), np.empty((len(drifts), 2, len(dual)))
+    after = len(dual) + 1
     for i in range(len(at)):
-        own = _covariances(variances, weights, drifts, features, by_lab, decays, points[i], at[i], row, bias)
+        before = _labs_before(by_lab, len(dual), at[i])
+        if before != after:  # ticks in one gap share the decays
+            after = before
+            _carry(decays, after, len(dual), carried)
+        own = _covariances(variances, weights, drifts, features, by_lab, carried, after, points[i], at[i], row, bias)
         result[0, i], result[1, i], result[2, i] = _dot(row, dual), 0.0, _dot(bias, dual)
         if with_variance:
             _forward(factor, row)

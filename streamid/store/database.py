@@ -84,6 +84,8 @@ def open_writer(path: Path) -> sqlite3.Connection:
 def open_scratch() -> sqlite3.Connection:
     """A private database that spills to a temporary file and is gone when closed."""
     connection = sqlite3.connect("", check_same_thread=False)
+    connection.execute("PRAGMA page_size = 65536")  # its rows are large
+    connection.execute("PRAGMA journal_mode = MEMORY")
     _migrate(connection, Path())
     return connection
 
