@@ -56,7 +56,7 @@ def cost(*arguments: object) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"failed: {arguments}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 def backtest(folder: Path, inputs: int, rows: int, lab_every: int) -> tuple[float, float]:

@@ -91,7 +91,7 @@ def measure() -> dict[str, float]:
         late = [1000 * (at - parse_time(json.loads(payload)["time"], None) / SECOND) for at, payload in heard]
         return {
             "cores": cores,
-            "GB at the peak": int(peak.split()[1]) / 1e6,
+            "GB at the peak": int(peak.split()[1]) * 1024 / 1e9,
             "ms from tick to subscriber, median": float(np.median(late)),
             "ms, 99th percentile": float(np.quantile(late, 0.99)),
             "s until ready": ready,

@@ -15,6 +15,7 @@ from streamid.engine.times import MINUTE, NEVER, iso
 from streamid.engine.tuned import Submit, run_now
 
 CLOCK_STATE = ("", "clock")  # belongs to no model
+MANY_MODELS = 50  # with more, memory matters more than what a lab costs
 LONG_ABSENCE = 15 * MINUTE
 
 
@@ -81,7 +82,7 @@ class Engine:
     def prepare(self) -> None:
         """Work that would otherwise hold up the next tick. A live driver calls this between ticks."""
         for model in self.models.values():
-            model.prepare()
+            model.prepare(shrink=len(self.models) > MANY_MODELS)
 
     def lose_link(self) -> None:
         for model in self.models.values():

@@ -91,6 +91,10 @@ class Predictor:
         if self.version != before:
             self._corrections.clear()
 
+    def shrink(self) -> None:
+        for tuned in filter(None, (self._adaptive, self._approved)):
+            tuned.forecaster.shrink()
+
     def identify(self, output: int) -> Identification | None:
         if not self.tracks[output]:
             return None

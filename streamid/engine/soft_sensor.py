@@ -112,7 +112,7 @@ class SoftSensor:
                 self._note_amended((row, row))
             self.learner.activate(clock)
 
-    def prepare(self) -> None:
+    def prepare(self, shrink: bool) -> None:
         """Adopts finished tunings, and lets the forecaster work through its changes now."""
         self.predictor.tune()
         if self._prepared != self.predictor.version:
@@ -120,6 +120,8 @@ class SoftSensor:
             blank = np.full((1, spec.lags, len(spec.inputs)), np.nan)
             self.predictor.predict(blank, np.zeros(1, np.int64), np.zeros((1, len(spec.outputs))))
             self._review()
+        if shrink:
+            self.predictor.shrink()
 
     def rewind(self, time: int) -> None:
         self.next_tick = self._tick_from(time)

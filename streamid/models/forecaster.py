@@ -105,6 +105,13 @@ class Forecaster:
                 output.job.adopt(tuning)
                 output.changed = True
 
+    def shrink(self) -> None:
+        """Gives up a quarter of its memory. No forecast changes, but the next lab costs some tens of milliseconds."""
+        for output in self._outputs:
+            for variant, process in enumerate(output.joint.processes if output.joint else []):
+                if variant != output.blend.leader:
+                    process.release()
+
     def _refresh(self) -> None:
         for output in self._outputs:
             if output.changed:

@@ -11,6 +11,7 @@ The Cholesky factor grows by rows, so adding labs one by one and rebuilding give
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -25,7 +26,7 @@ OUTLIER = 4.0  # deviations: a wilder result counts as one that is just this far
 JUMP = 4.2  # deviations of the mean of a run of misses
 MOST_COUNTED = 2.8  # of each of them, so that a run takes three labs: two spikes in a row are not rare
 LONGEST_RUN = 8
-_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE, _MISS, _OWN_H = range(6)
+_TIME, _JUMPS, _WHITENED, _EXTRA_NOISE, _MISS, _OWN_H, _VALUE = range(7)
 # Reordering is allowed only where the inner loops store nothing. Elsewhere the compiler would choose between two
 # orders at run time, by the arrays' addresses, and equal inputs would no longer give equal bits.
 _summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -47,10 +48,20 @@ class Process:
     def __init__(self, covariance: Covariance, capacity: int) -> None:
         self.covariance, self.capacity, self.count = covariance, capacity, 0
         self._features = np.empty((capacity, covariance.weights.shape[1]), np.float32)
-        self._by_lab = np.empty((6, capacity))
+        self._by_lab = np.empty((7, capacity))
         self._decays = np.empty((len(covariance.drifts), capacity), np.complex128)  # since the lab before
-        self._factor = np.empty(capacity * (capacity + 1) // 2)  # its rows, with the diagonal inverted
-        self._arrays = (*vars(covariance).values(), self._features, self._by_lab, self._decays, self._factor)
+        self._arrays = (*vars(covariance).values(), self._features, self._by_lab, self._decays)
+
+    @cached_property
+    def _factor(self) -> Floats:
+        """Its rows, with the diagonal inverted."""
+        factor = np.empty(self.capacity * (self.capacity + 1) // 2)
+        _extend(*self._arrays, factor, 0, self.count)
+        return factor
+
+    def release(self) -> None:
+        """Frees the factor, which the mean does not need. It is worked out again, to the bit, when something does."""
+        vars(self).pop("_factor", None)
 
     @property
     def features(self) -> Singles:
@@ -73,12 +84,13 @@ class Process:
 
     def extend(self, keep: int, points: Floats, times: Floats, values: Floats, noise: Floats) -> None:
         """Keep the first labs and add these after them, in time order."""
-        self.count = keep + len(times)
+        self.count = keep
+        factor, self.count = self._factor, keep + len(times)
         self._features[keep : self.count] = points
         self._by_lab[_TIME, keep : self.count] = times
-        self._by_lab[_WHITENED, keep : self.count] = values
+        self._by_lab[_VALUE, keep : self.count] = values
         self._by_lab[_EXTRA_NOISE, keep : self.count] = noise
-        _extend(*self._arrays, keep, self.count)
+        _extend(*self._arrays, factor, keep, self.count)
 
     def dense_factor(self) -> Floats:
         factor = np.zeros((self.count, self.count))
@@ -101,7 +113,9 @@ class Process:
 
     def predict(self, dual: Floats, points: Floats, times: Floats, with_variance: bool, result: Floats) -> None:
         """Fill (3, ticks) with the mean, the variance of a lab result, and the part of the mean that is bias."""
-        _predict(*self._arrays, dual, points, times, with_variance, result)
+        _predict(
+            *self._arrays, self._factor if with_variance else np.empty(0), dual, points, times, with_variance, result
+        )
 
     def drift(self, dual: Floats, times: Floats) -> Floats:
         """The bias, jumps included, at these rising times."""
@@ -291,7 +305,7 @@ def _extend(
         own = _covariances(variances, weights, drifts, features, by_lab, carried, i, point, time, row, bias)
         _forward(factor, row)
         variance = max(own - _dot(row, row), 1e-12 * own) + variances[NOISE] + by_lab[_EXTRA_NOISE, i]
-        miss = by_lab[_WHITENED, i] - _dot(by_lab[_WHITENED], row)
+        miss = by_lab[_VALUE, i] - _dot(by_lab[_WHITENED], row)
         share = _share_of_jump(by_lab, i, miss, np.sqrt(variance))
         opened = miss * miss + variance if share > 0 else 0.0
         by_lab[_MISS, i], by_lab[_JUMPS, i] = miss, share * opened + (by_lab[_JUMPS, i - 1] if i else 0.0)

@@ -59,6 +59,18 @@ def test_a_restart_gives_the_same_bits_whatever_the_order(method, monkeypatch):
         np.testing.assert_array_equal(figures(again, run), figures(run.forecaster, run))
 
 
+def test_shrinking_changes_no_bit():
+    run = trained(change=messy)
+    small = rebuilt(run.design, run.tunings, run.samples[:-3])
+    for sample in run.samples[-3:]:
+        figures(small, run)
+        small.shrink()
+        small.put(sample)
+    figures(small, run)
+    small.shrink()
+    np.testing.assert_array_equal(figures(small, run), figures(run.forecaster, run))
+
+
 def test_equal_inputs_give_equal_bits_wherever_they_lie_in_memory():
     junk, tunings = [], []
     for size in range(1, 5):
