@@ -2,7 +2,9 @@
 
 import difflib
 import os
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -147,13 +149,18 @@ def load_config(path: Path | str) -> Config:
     try:
         if path.stat().st_size > LARGEST_CONFIG:
             raise InputError(f"{path}: a config is limited to {LARGEST_CONFIG:,} bytes")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from None
+        pasted = re.search("[\u00a0\u201c\u201d]", text)
+        hint = (
+            f". It holds {unicodedata.name(pasted[0]).lower()}s, as text pasted from a document does" if pasted else ""
+        )
+        raise InputError(f"{path}: {error}{hint}") from None
     overrides = _environment()
     try:
         return build_config(_overlay(table, overrides), path.absolute().parent, str(path))

@@ -20,6 +20,7 @@ def load(tmp_path):
     [
         ("", "model: missing"),
         ("[model.m\n", "line 1"),
+        (MODEL.replace(" =", "\u00a0="), "no-break spaces"),
         (MODEL.replace("inputs", "imputs"), "model.Mill.imputs: unknown key. Did you mean 'inputs'?"),
         ("[mqqt]\n" + MODEL, "mqqt: unknown key. Did you mean 'mqtt'?"),
         (MODEL + "input.a.unti = 'x'", "model.Mill.input.a.unti: unknown key. Did you mean 'unit'?"),
