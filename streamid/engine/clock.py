@@ -8,13 +8,15 @@ import numpy as np
 from numba import njit
 
 from streamid.engine.records import Readings, Times
+from streamid.engine.sensors import STALE_TICKS
 from streamid.engine.times import MINUTE, NEVER, SECOND
 
 LEAP_TICKS = 1000  # a longer jump of the data clock waits for a second reading to confirm it
 MOST_HELD = 100_000
 JITTER = 5 * SECOND  # clocks that differ by less than this agree
 FAR_AHEAD = 5 * MINUTE
-FAR_BEHIND = 30 * SECOND
+FAR_BEHIND = 30 * SECOND  # or STALE_TICKS, if that is less
+_OFF, _TIMELY, _NEWLY_LATE = range(3)
 ZONE = 15 * MINUTE  # time zones differ by multiples of this
 
 
@@ -31,8 +33,11 @@ class Clock:
         self.time = state.time
         self.refused = 0
         self._tags = tags
+        self._far_behind = min(max(JITTER, STALE_TICKS * every), FAR_BEHIND)
         self._leap = LEAP_TICKS * every
-        self._skews = np.zeros(len(tags), [("lag", "i8"), ("since", "i8"), ("count", "i8"), ("ran_ahead", "i8")])
+        self._skews = np.zeros(
+            len(tags), [("lag", "i8"), ("since", "i8"), ("count", "i8"), ("ran_ahead", "i8"), ("timing", "i8")]
+        )
         rows = [(tags.index(tag), *rest) for tag, *rest in state.held if tag in tags]
         tag, time, value, kind = (np.array([row[i] for row in rows], t) for i, t in enumerate(("i4", "i8", "f8", "u1")))
         self._held = Readings(tag, time, value, kind, state.labels)
@@ -62,7 +67,7 @@ class Clock:
         if now < self.time - JITTER:  # the host's clock was set back
             self.time, self._held = now, self._held[:0]
         now = max(now, self.time)
-        stamps, believed = _correct_skew(arrived.tag, arrived.time, now, self._skews)
+        stamps, believed = _correct_skew(arrived.tag, arrived.time, now, self._far_behind, self._skews)
         self.refused += int((~believed).sum())
         readings = self._after_held(
             Readings(arrived.tag, stamps, arrived.value, arrived.kind, arrived.labels)[believed]
@@ -73,6 +78,12 @@ class Clock:
         heard = self._heard(readings[order[:due]])
         self.time = now
         return heard
+
+    def take_newly_late(self) -> np.ndarray:
+        """The tags whose lag has just been taken for a slow clock, although it could be a slow network."""
+        tags = np.flatnonzero(self._skews["timing"] == _NEWLY_LATE)
+        self._skews["timing"][tags] = _OFF
+        return tags
 
     def _after_held(self, arrived: Readings) -> Readings:
         held = self._held
@@ -118,7 +129,9 @@ def _confirm_leaps(stamps: Times, clock: int, leap: int) -> tuple[Times, Times]:
 
 
 @njit(cache=True)
-def _correct_skew(tags: np.ndarray, stamps: Times, now: int, skews: np.ndarray) -> tuple[Times, np.ndarray]:
+def _correct_skew(
+    tags: np.ndarray, stamps: Times, now: int, far_behind: int, skews: np.ndarray
+) -> tuple[Times, np.ndarray]:
     """The stamps of a gateway whose clock is off are moved to their arrival. A lone one far ahead is not believed.
 
     A stamp that is behind may be right, as in a backlog. A clock is taken for slow once its lag has stayed the same.
@@ -129,10 +142,14 @@ def _correct_skew(tags: np.ndarray, stamps: Times, now: int, skews: np.ndarray) 
         if abs(lag - skew.lag) > JITTER:
             skew.lag, skew.since, skew.count = lag, now, 0
         skew.lag, skew.count = min(skew.lag, lag), skew.count + 1  # the quickest delivery shows the clock best
-        is_slow = lag > FAR_BEHIND and skew.count >= 3 and now - skew.since >= 3 * JITTER
+        is_slow = lag > far_behind and skew.count >= 3 and now - skew.since >= 3 * JITTER
         if lag < -JITTER or is_slow:
             zones = (skew.lag + ZONE // 2) // ZONE * ZONE  # a wrong time zone can be undone exactly
             corrected[i] = stamps[i] + (zones if abs(skew.lag - zones) <= JITTER else skew.lag)
+            if is_slow and skew.timing == _TIMELY and abs(skew.lag - zones) > JITTER:
+                skew.timing = _NEWLY_LATE
             believed[i] = skew.ran_ahead or lag >= -FAR_AHEAD
+        elif lag <= far_behind:
+            skew.timing = _TIMELY
         skew.ran_ahead = lag < -JITTER
     return corrected, believed

@@ -54,7 +54,10 @@ class Engine:
         forecasts: list[Forecasts] = []
         # Nobody waits for the ticks that were missed while the daemon was down.
         first_wanted, self._was_down = time + 1 if self._was_down else NEVER, False
+        newly_late = self.clock.take_newly_late()
         for model in self.models.values():
+            if len(newly_late) and model.sensors.uses(newly_late).any():
+                model.inspector.delayed_since = time
             if time < before:
                 model.rewind(time)
             elif first_wanted > before + LONG_ABSENCE:

@@ -16,6 +16,7 @@ from streamid.engine.predictor import Predictor
 from streamid.engine.recent import TickFeatures
 from streamid.engine.records import Times
 from streamid.engine.spec import ModelSpec
+from streamid.engine.times import NEVER
 from streamid.models.contract import Floats, Prediction
 
 GOOD, UNCERTAIN, BAD = range(3)
@@ -28,7 +29,9 @@ COLLAPSED = 0.05  # of an input's usual level
 
 # A forecast's findings are bits. The first few make it bad.
 NO_LAB, HALTED, SEEMS_STOPPED, REQUIRED_LOST, ALL_LOST, NO_BASELINE, TOO_WIDE = (1 << bit for bit in range(7))
-FAULTY, GAPS, STRANGE, NEW_GRADE, FEW_LABS, OVERDUE, WORSE, SUSPECT, MISSED = (1 << bit for bit in range(7, 16))
+FAULTY, GAPS, STRANGE, NEW_GRADE, FEW_LABS, OVERDUE, WORSE, SUSPECT, MISSED, DELAYED = (
+    1 << bit for bit in range(7, 17)
+)
 _MAKES_BAD = FAULTY - 1
 _WORDS = {
     NO_LAB: "no lab result has been learned yet",
@@ -44,6 +47,7 @@ _WORDS = {
     WORSE: "the model has done worse than holding the last lab",
     SUSPECT: "the latest lab result is suspect",
     MISSED: "the latest lab result was far from its forecast",
+    DELAYED: "readings come late or with a slow clock, and no lab has been sampled since that began",
 }
 _STANDING = np.dtype([("findings", "i8"), ("overdue_at", "i8"), ("widest", "f8"), ("low", "f8"), ("high", "f8")])
 
@@ -68,12 +72,13 @@ class Inspector:
         self._standing = np.zeros(len(spec.outputs), _STANDING)
         self._levels = np.full(len(features.tags), np.nan)
         self._reviewed: object = None
+        self.delayed_since = NEVER
 
     def review(self, suspected: tuple[bool, ...]) -> None:
         """Brings up to date what depends on the labs alone."""
-        if self._reviewed == (self._predictor.version, suspected):
+        if self._reviewed == (self._predictor.version, suspected, self.delayed_since):
             return
-        self._reviewed = (self._predictor.version, suspected)
+        self._reviewed = (self._predictor.version, suspected, self.delayed_since)
         for output, track in enumerate(self._predictor.tracks):
             settings, recent = self._spec.of_output(self._spec.outputs[output]), track.recent
             score = recent.score(newest=ENOUGH_LABS)
@@ -85,6 +90,7 @@ class Inspector:
             for latest in [*recent.entries[-1:], *sorted(recent.entries, key=attrgetter("reported_at"))[-1:]]:
                 miss, width = abs(latest.value - latest.issued[VALUE]), latest.issued[UPPER] - latest.issued[LOWER]
                 findings |= MISSED * bool(miss > FAR_MISS * width)
+            findings |= DELAYED * (bool(track) and track.entries[-1].sampled_at < self.delayed_since)
             overdue_at = recent.overdue_at
             if settings.overdue_after is not None and track:
                 overdue_at = max(entry.reported_at for entry in recent.entries) + settings.overdue_after

@@ -190,6 +190,12 @@ def test_readings_that_fall_ever_further_behind_are_not_good():
     assert "feed arrives with old stamps" in series.reasons[-1] and "good" not in series.quality[-35:]
 
 
+def test_a_steady_delay_that_sets_in_is_not_good_until_a_lab_has_checked_it():
+    series = live(Plant(350), skew=lambda tick: -2 * MINUTE * (tick >= 301)).series()
+    delayed = [any("slow clock" in reason for reason in reasons) for reasons in series.reasons]
+    assert np.flatnonzero(delayed).tolist() == list(range(303, 314)) and "good" not in series.quality[303:314]
+
+
 def test_after_a_long_absence_even_a_set_point_must_be_heard_again():
     plant = Plant(100)
     bench = Bench(clock="wall")
