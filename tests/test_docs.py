@@ -9,7 +9,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def test_the_config_reference_is_current():
-    reference = runpy.run_path(ROOT / "docs/config_reference.py")["reference"]()
+    reference = runpy.run_path(str(ROOT / "docs/config_reference.py"))["reference"]()
     assert (ROOT / "docs/config.md").read_text(encoding="utf-8") == reference + "\n", "run `make docs`"
     assert "|  |\n" not in reference, "a setting has no description"
 
