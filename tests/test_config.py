@@ -1,7 +1,9 @@
 import pytest
 
 from streamid.config import load_config
+from streamid.engine.spec import MOST_TERMS
 from streamid.errors import InputError
+from streamid.models.projection.basis import MAX_TERMS
 
 MODEL = '[model.Mill]\ninputs = ["a", "b"]\noutputs = ["y"]\n'
 
@@ -64,6 +66,10 @@ def test_a_missing_file_and_a_legacy_encoding_are_named(load, tmp_path):
         load_config(tmp_path / "nowhere.toml")
     with pytest.raises(InputError, match="UTF-8"):
         load(MODEL + "input.a.unit = '°C'", "cp1252")
+
+
+def test_the_config_refuses_the_terms_that_the_projection_would():
+    assert MOST_TERMS == MAX_TERMS
 
 
 def test_a_file_from_notepad_is_the_same(load):

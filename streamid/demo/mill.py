@@ -57,7 +57,7 @@ class Mill:
         """As a historian and a lab would export it: sensors.csv and labs.csv."""
         samples: dict[str | None, list] = {}
         for lab in self.labs:
-            first_cells = [lab.sample_id, iso(lab.sampled_at or 0), iso(lab.reported_at or 0)]
+            first_cells = [lab.sample_id, iso(lab.taken), iso(lab.reported_at or 0)]
             samples.setdefault(lab.sample_id, first_cells).append(lab.value)
         columns = [map(iso, self.times.tolist()), *(values.tolist() for values in self.sensors.values())]
         tables = {

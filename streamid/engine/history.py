@@ -23,7 +23,7 @@ class History:
     def __init__(self, name: str, spec: ModelSpec, tags: list[str], keep: int, archive: Archive) -> None:
         self.step, self.tags = spec.every, tags
         self._name, self._archive = name, archive
-        self._tags_were = {tag: spec.of_input(tag).was for tag in tags}
+        self._tags_were = spec.former_names(tags)
         self._outputs_were = {output: spec.of_output(output).was for output in spec.outputs}
         self.kept_rows = spec.ticks_in(keep) + spec.depth
         self._longest_hold = (spec.depth + LONGEST_HOLD) * spec.every

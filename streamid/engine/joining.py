@@ -47,7 +47,7 @@ class Joiner:
     ) -> None:
         self._name, self._spec, self._archive = name, spec, archive
         self._sensors, self._history, self._features = sensors, history, features
-        self._tags_were = {tag: spec.of_input(tag).was for tag in features.tags}
+        self._tags_were = spec.former_names(features.tags)
         self._required = [i for i, tag in enumerate(spec.inputs) if spec.of_input(tag).required]
         self._tags_behind = {key: features.tags_behind(formula.names) for key, formula in features.formulas.items()}
         self._tags_behind |= {f"input.{i}": features.tags_behind([spec.inputs[i]]) for i in self._required}

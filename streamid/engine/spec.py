@@ -17,7 +17,7 @@ from streamid.errors import InputError
 MOST_LAGS = 256
 MOST_INPUTS = 500
 MOST_OUTPUTS = 50
-MOST_TERMS = 1000  # of the projection
+MOST_TERMS = 1000  # the projection's own limit, repeated so that checking a config does not load numpy
 MOST_DEPTH = 1_000_000
 
 
@@ -236,6 +236,9 @@ class ModelSpec(Section):
 
     def of_input(self, name: str) -> InputSpec:
         return self.input.get(name) or _PLAIN_INPUT
+
+    def former_names(self, tags: list[str]) -> dict[str, str | None]:
+        return {tag: self.of_input(tag).was for tag in tags}
 
     def gain_bounds(self, name: str, output: str) -> tuple[float, float] | None:
         gain = self.of_input(name).gain

@@ -14,11 +14,10 @@ from streamid.engine.records import QUALITIES, Forecasts, Receipt
 from streamid.engine.snapshot import identification, output_snapshots
 from streamid.engine.timeline import interleave
 from streamid.engine.track import Score
-from streamid.errors import RunError
 from streamid.formats.spreadsheet import as_text
 from streamid.models.contract import Identification
 from streamid.offline.tables import History, TableOptions, read_history
-from streamid.store.store import Store, WriteFailed
+from streamid.store.store import Store
 
 READINGS_AT_ONCE = 200_000
 
@@ -81,10 +80,7 @@ def run_backtest(
             step = engine.step(readings, labs)
             issued += step.forecasts
             rejected += [receipt for receipt in step.receipts if receipt.status == "rejected"]
-            try:
-                store.commit()
-            except WriteFailed as error:
-                raise RunError(str(error)) from None
+            store.commit()
             if progress is not None:
                 progress(engine.readings_taken / max(1, len(history.readings)))
         outcomes = _outcomes(engine)

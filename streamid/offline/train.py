@@ -8,10 +8,9 @@ from streamid.config import Config
 from streamid.engine.clock import ClockState
 from streamid.engine.engine import CLOCK_STATE, Engine, one_blas_thread
 from streamid.engine.soft_sensor import Checkpoint, SoftSensor
-from streamid.errors import RunError
 from streamid.offline.backtest import Backtest, Progress, run_backtest
 from streamid.offline.tables import History
-from streamid.store.store import Store, WriteFailed
+from streamid.store.store import Store
 
 
 def train(config: Config, history: History, progress: Progress | None = None) -> tuple[Backtest, Counter[str]]:
@@ -21,30 +20,27 @@ def train(config: Config, history: History, progress: Progress | None = None) ->
     """
     with Store.writing(config.state_dir) as store, Store.scratch() as scratch:
         result = run_backtest(config, history, progress, scratch)
-        try:
-            result.engine.save()
-            scratch.commit()
-            for name, model in result.engine.models.items():
-                _improve_windows(model, scratch, store)
-                stored = store.state(name, "checkpoint", Checkpoint) or Checkpoint()
-                store.absorb(scratch, name, its_state=stored.next_tick <= model.next_tick)
-            if (store.state(*CLOCK_STATE, ClockState) or ClockState()).time < result.engine.clock.time:
-                store.save_state(*CLOCK_STATE, result.engine.clock.state())
-            with one_blas_thread():
-                engine = Engine(result.engine.plant, store)
-                for lab in history.labs:  # a duplicate, or a correction if the file has changed
-                    engine.receive([lab])
-                engine.save()
-            store.commit()
-        except WriteFailed as error:
-            raise RunError(str(error)) from None
+        result.engine.save()
+        scratch.commit()
+        for name, model in result.engine.models.items():
+            _improve_windows(model, scratch, store)
+            stored = store.state(name, "checkpoint", Checkpoint) or Checkpoint()
+            store.absorb(scratch, name, its_state=stored.next_tick <= model.next_tick)
+        if (store.state(*CLOCK_STATE, ClockState) or ClockState()).time < result.engine.clock.time:
+            store.save_state(*CLOCK_STATE, result.engine.clock.state())
+        with one_blas_thread():
+            engine = Engine(result.engine.plant, store)
+            for lab in history.labs:  # a duplicate, or a correction if the file has changed
+                engine.receive([lab])
+            engine.save()
+        store.commit()
     results = (each for model in engine.models.values() for each in model.learner.ledger.results.values())
     return result, Counter(each.status for each in results)
 
 
 def _improve_windows(model: SoftSensor, scratch: Store, store: Store) -> None:
     """The files may have readings that a stored result lacked."""
-    tags_were = {tag: model.spec.of_input(tag).was for tag in model.features.tags}
+    tags_were = model.spec.former_names(model.features.tags)
     for stored in store.results(model.name):
         fresh = model.learner.ledger.results.get((stored.output, stored.identity))
         if fresh is not None and (fresh.lab.taken, fresh.lab.taken_from) == (stored.lab.taken, stored.lab.taken_from):

@@ -10,6 +10,7 @@ import msgspec
 
 from streamid.engine.archive import Block, Result, Window
 from streamid.engine.records import Lab
+from streamid.errors import RunError
 from streamid.store import codec
 from streamid.store.database import FILE_NAME, Damaged, explained, locked, open_reader, open_scratch, open_writer
 
@@ -28,7 +29,7 @@ _UPSERTS = {
 }
 
 
-class WriteFailed(Exception):
+class WriteFailed(RunError):
     """The disk is full, or the database is locked. Nothing was lost, and a later commit may succeed."""
 
 

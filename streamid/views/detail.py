@@ -75,7 +75,7 @@ def filed_between(results: Iterable[Result], output: str, start: int, end: int) 
     return [
         (lab, result.status, result.reason)
         for result in results
-        if result.output == output and start <= ((lab := result.lab).sampled_at or 0) <= end and not lab.retract
+        if result.output == output and start <= (lab := result.lab).taken <= end and not lab.retract
     ]
 
 
@@ -86,16 +86,14 @@ def entries_between(entries: list[Entry], start: int, end: int) -> list[Entry]:
 
 
 def lab_points(filed: list[Filed]) -> list[LabPoint]:
-    filed = sorted(filed, key=lambda one: one[0].sampled_at or 0)
+    filed = sorted(filed, key=lambda one: one[0].taken)
     points = []
     for marked in (False, True):  # so that a flood of plain results cannot crowd out a suspect
         kind = [one for one in filed if (one[1] != "learned") == marked]
         for row in _representative([lab.value or 0.0 for lab, _, _ in kind]):
             lab, status, reason = kind[row]
             sample_id = lab.sample_id and lab.sample_id[:LONGEST_ID]
-            points.append(
-                LabPoint(as_datetime(lab.sampled_at or 0), lab.value or 0.0, status, sample_id, lab.qualifier, reason)
-            )
+            points.append(LabPoint(as_datetime(lab.taken), lab.value or 0.0, status, sample_id, lab.qualifier, reason))
     return points
 
 
