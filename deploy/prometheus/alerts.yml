@@ -160,7 +160,7 @@ groups:
 
       - alert: StreamidSampleNeeded
         expr: |
-          max without (reason) (streamid_forecast_reason{reason=~"new_pattern|missed_labs|unconfirmed|delayed"})
+          max without (reason) (streamid_forecast_reason{reason=~"new_pattern|blind_spot|rare_level|missed_labs|unconfirmed|delayed"})
           unless on (job, instance, model) streamid_plant_stopped == 1
         for: 30m
         labels: {severity: warning}

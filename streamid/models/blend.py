@@ -40,8 +40,6 @@ BELIEVABLE = 4.0  # standard deviations of the results: a larger residual is mor
 ROBUST_STEPS = 5
 TYPICAL_LABS = 30  # the newest, whose forecasts show how sure the reference usually is
 STALE_SPACINGS = 30.0  # so many lab spacings after the last lab, the weights are half way to the enduring ones
-MOST_FOR_STRANGE_INPUT = 1.5  # added to the standard deviation, in standard deviations of the results
-FOR_NEW_GRADE = 0.7  # likewise
 
 
 class Figures(NamedTuple):
@@ -72,7 +70,6 @@ class _Settings(NamedTuple):
     leader: int
     robust_limit: float
     surprise: float  # the size of the last residual, if it is believable
-    scale: float  # the standard deviation of the results
     low: float
     high: float
     typical_standard_deviation: float
@@ -147,7 +144,6 @@ class Blend:
             # A plain mean keeps the gain bounds that all keep. And the batch candidate is often right when it is alone.
             robust_limit=np.inf if spec.gain_bounds or lineup.batch_row else ROBUST_LIMIT,
             surprise=surprise if surprise <= BELIEVABLE * scales.scale else 0.0,
-            scale=scales.scale,
             low=float(spec.low),
             high=float(spec.high),
             typical_standard_deviation=float(typical[len(typical) // 2]) if len(typical) else np.inf,
@@ -155,10 +151,8 @@ class Blend:
             stale_after=STALE_SPACINGS * scales.spacing,
         )
 
-    def combine(
-        self, output: int, times: Floats, estimates: Estimates, distance: Floats, new_grade: Flags, figures: Figures
-    ) -> None:
-        """Fill in this output's values, biases and traces. `distance` and `new_grade` are from `Coverage.check`."""
+    def combine(self, output: int, times: Floats, estimates: Estimates, figures: Figures) -> None:
+        """Fill in this output's values, biases and traces."""
         standard_deviation = estimates.standard_deviation[output, self.leader]
         if self._batch_row is not None:  # it knows how sure it is too, as before and after a batch's first lab
             answered = ~np.isnan(estimates.value[output, self._batch_row])
@@ -174,8 +168,6 @@ class Blend:
             estimates.value[output],
             estimates.bias[output],
             standard_deviation,
-            distance,
-            new_grade,
             figures.value[output],
             figures.bias[output],
             figures.trace[output],
@@ -208,8 +200,6 @@ def _combine(
     values: Floats,
     biases: Floats,
     standard_deviations: Floats,
-    distance: Floats,
-    new_grade: Flags,
     blended: Floats,
     blended_bias: Floats,
     traces: Floats,
@@ -218,7 +208,7 @@ def _combine(
     deviation_column, value_column, unbiased_column = candidates, candidates + 1, candidates + 2  # as SUMMARY_NAMES
     forecasts = np.empty(candidates)
     weights = np.empty(candidates)
-    for tick in range(len(distance)):
+    for tick in range(len(times)):
         sureness = np.sqrt(min(settings.typical_standard_deviation / standard_deviations[tick], 1.0))
         staleness = 1 - 1 / (1 + (max(times[tick] - settings.last_time, 0.0) / settings.stale_after) ** 2)
         bias = unbiased = 0.0
@@ -233,9 +223,7 @@ def _combine(
         value, disagreement = _robust_mean(
             forecasts, weights, max(settings.robust_limit * standard_deviations[tick], settings.surprise)
         )
-        uncovered = min(2 * distance[tick], MOST_FOR_STRANGE_INPUT) + (FOR_NEW_GRADE if new_grade[tick] else 0.0)
-        variance = standard_deviations[tick] ** 2 + disagreement + (settings.scale * uncovered) ** 2
         blended[tick] = traces[tick, value_column] = min(max(value, settings.low), settings.high)
         blended_bias[tick] = bias
-        traces[tick, deviation_column] = np.sqrt(variance)
+        traces[tick, deviation_column] = np.sqrt(standard_deviations[tick] ** 2 + disagreement)
         traces[tick, unbiased_column] = unbiased

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from streamid.models.batches.course import BatchSoFar
 from streamid.models.contract import Design, Floats, TuningJob
 from streamid.models.samples import SampleSet
@@ -11,11 +13,17 @@ from streamid.models.schedule import Job
 
 
 class Estimates(NamedTuple):
-    """What the candidates say, in the outputs' units. Each array is (outputs, candidates, ticks)."""
+    """What the candidates say, in the outputs' units. The first three arrays are (outputs, candidates, ticks)."""
 
     value: Floats  # NaN where a candidate has no answer
     bias: Floats  # the part of `value` that is bias correction; read from the reference, or a method used alone
     standard_deviation: Floats  # of a lab result; only the reference model has to give it
+    nearby_surprise: Floats  # (outputs, ticks): in a blind spot, by how much the labs missed; else 0
+
+    @classmethod
+    def blank(cls, outputs: int, candidates: int, ticks: int) -> "Estimates":
+        shape = (outputs, candidates, ticks)
+        return cls(np.full(shape, np.nan), np.zeros(shape), np.empty(shape), np.zeros((outputs, ticks)))
 
 
 class CandidateModel(ABC):

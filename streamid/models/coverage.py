@@ -1,7 +1,8 @@
 """What one output's samples have covered: each input's range, and the grades.
 
 Each row of a window is judged by the samples' rows of the same age. A state that the plant only passed through on its
-way to a sample, such as the middle of a batch, has never been measured.
+way to a sample, such as the middle of a batch, has never been measured. Nor does a result that was a
+surprise vouch for its state: the model may take it for an outlier, and learn nothing from it.
 """
 
 from collections import Counter
@@ -12,7 +13,7 @@ from numba import njit
 
 from streamid.models.columns import Columns
 from streamid.models.contract import Design, Flags, Floats, Ints
-from streamid.models.samples import StoredSample, common_start, in_chunks, windows_of
+from streamid.models.samples import StoredSample, common_start, in_chunks, summaries_of, windows_of
 
 LABS_PER_GRADE = 3  # a grade with fewer is new
 FARTHEST = 10.0  # margins: one wild reading counts for no more
@@ -27,6 +28,8 @@ class _Ranges(NamedTuple):
 
     low: Floats  # (lags, inputs), like `high`
     high: Floats
+    hole_low: Floats  # the ends of the widest stretch in which no sample's present reading lies
+    hole_high: Floats
     centre: Floats
     scale: Floats
     saturation: Floats  # this far from the centre all readings look alike to the model, whatever was covered
@@ -54,6 +57,7 @@ class Coverage:
             self._start_afresh(columns)
         if added := samples[len(self._samples) :]:
             self._add(added)
+            self._find_holes(samples)
         self._samples = samples
 
     def check(self, windows: Floats, distance: Floats, strange: Ints, new_grade: Flags) -> None:
@@ -70,6 +74,8 @@ class Coverage:
         self._ranges = _Ranges(
             low=np.full((self._lags, inputs), np.nan),
             high=np.full((self._lags, inputs), np.nan),
+            hole_low=np.zeros(inputs),
+            hole_high=np.zeros(inputs),
             centre=np.zeros(inputs),
             scale=np.zeros(inputs),
             saturation=np.full(inputs, np.inf),
@@ -79,8 +85,18 @@ class Coverage:
         self._ranges.scale[columns.source[used]] = columns.scale[used]
         self._ranges.saturation[columns.source[used]] = (2 * columns.limit * columns.scale)[used]
 
+    def _find_holes(self, samples: list[StoredSample]) -> None:
+        ordered = np.sort(
+            summaries_of(samples)["newest"][[not sample.surprise for sample in samples]], axis=0
+        )  # NaN comes last
+        if len(ordered) > 1:
+            widest = np.nan_to_num(np.diff(ordered, axis=0)).argmax(axis=0)
+            self._ranges.hole_low[:] = ordered[widest, np.arange(self._inputs)]
+            self._ranges.hole_high[:] = ordered[widest + 1, np.arange(self._inputs)]
+
     def _add(self, samples: list[StoredSample]) -> None:
-        for windows in map(windows_of, in_chunks(samples)):
+        vouching = [sample for sample in samples if not sample.surprise]
+        for windows in map(windows_of, in_chunks(vouching) if vouching else ()):
             np.fmin(self._ranges.low, np.fmin.reduce(windows), out=self._ranges.low)
             np.fmax(self._ranges.high, np.fmax.reduce(windows), out=self._ranges.high)
         self._grades.update(grade for sample in samples if sample.codes for grade in sample.grades())
@@ -120,6 +136,9 @@ def _find_strangest(
             present = windows[tick, 0, k]
             if np.isfinite(present):
                 beyond = max(beyond, min(abs(present - ranges.centre[k]) / ranges.saturation[k], FARTHEST))
+                into_hole = min(present - ranges.hole_low[k], ranges.hole_high[k] - present)
+                if into_hole > 0:
+                    beyond = max(beyond, into_hole / (margin_share * (ranges.high[0, k] - ranges.low[0, k])))
             if beyond > 1 + distance[tick]:
                 distance[tick] = beyond - 1
                 strange[tick] = k

@@ -23,9 +23,9 @@ from streamid.models.contract import Design, Floats, Identification, OutputDesig
 from streamid.models.coverage import Coverage
 from streamid.models.gp.identification import EXPLAINS_NOTHING, effects_of, equation_of, explained_share
 from streamid.models.gp.model import GaussianProcesses
-from streamid.models.intervals import Intervals
+from streamid.models.intervals import Doubts, Intervals
 from streamid.models.samples import SampleSet, StoredSample
-from streamid.models.traces import SUMMARY_NAMES, Traces, judged
+from streamid.models.traces import SUMMARY_NAMES, Traces
 
 
 class Forecaster:
@@ -91,14 +91,14 @@ class Forecaster:
         times = np.ascontiguousarray(times, np.float64)
         outputs = len(self._samples)
         ticks = len(times)
-        shape = (outputs, len(self._prior), ticks)
-        estimates = Estimates(value=np.full(shape, np.nan), bias=np.zeros(shape), standard_deviation=np.empty(shape))
+        estimates = Estimates.blank(outputs, len(self._prior), ticks)
         for model in self._models:
             model.predict_in_batches(windows, times, batches, estimates)
 
         figures = Figures.empty(outputs, ticks, len(self.trace_names))
         strange_input = np.full((outputs, ticks), -1)
         new_category = np.zeros((outputs, ticks), np.bool_)
+        blind_spot = np.zeros((outputs, ticks), np.bool_)
         distance = np.empty(ticks)
         for output, blend in self._blends.items():
             if not self.design.outputs[output].per_batch:
@@ -107,10 +107,11 @@ class Forecaster:
                 distance[:] = 0
                 if (coverage := self._of_batches.coverages.get(output)) is not None:
                     coverage.check(batches, distance, strange_input[output], new_category[output])
-            blend.combine(output, times, estimates, distance, new_category[output], figures)
-            standard_deviation = Traces.of(figures.trace[output]).standard_deviation
+            blend.combine(output, times, estimates, figures)
+            doubts = Doubts(distance, new_category[output], estimates.nearby_surprise[output])
+            traces = Traces.of(figures.trace[output])
             self._intervals[output].fill(
-                figures.value[output], standard_deviation, figures.lower[output], figures.upper[output]
+                traces, doubts, figures.lower[output], figures.upper[output], blind_spot[output]
             )
         return Prediction(
             value=figures.value.T,
@@ -119,6 +120,7 @@ class Forecaster:
             bias=figures.bias.T,
             strange_input=strange_input.T,
             new_category=new_category.T,
+            blind_spot=blind_spot.T,
             trace=figures.trace.transpose(1, 0, 2),
         )
 
@@ -139,7 +141,7 @@ class Forecaster:
             effects, level = effects_of(self.design, joint, unbiased_forecast)
             if self.design.method == "auto" or not (equation := self._models[-1].equation(output)):
                 equation = equation_of(self.design.outputs[output].name, joint, effects, level)
-        issued, results = judged(self._samples[output].rows)
+        issued, results = self._samples[output].judged()
         explained = explained_share(results, issued.unbiased)
         weights = self._blends[output].weights.tolist()
         return Identification(
@@ -180,7 +182,7 @@ class Forecaster:
                 self._blends.pop(output, None)
             elif samples.changed or self._blends[output].scales != joint.scales:
                 spec = self.design.outputs[output]
-                issued, results = judged(samples.rows)
+                issued, results = samples.judged()
                 last_time = samples.rows[-1].time
                 self._blends[output] = Blend(spec, self._lineup(spec), issued, results, joint.scales, last_time)
                 self._intervals[output] = Intervals(spec, issued, results, joint.scales.centre, joint.scales.scale)

@@ -7,9 +7,12 @@ Each factor is found from the residuals after they are divided by those to its l
 - **Level factor.** Errors often grow with the level, as in a flood or when an impurity peaks. It is the mean size of
   the residuals of forecasts near this one, relative to that of all.
 - **Turbulence.** Large residuals come in runs, as after a change of catalyst. It follows the newest few, as in a GARCH
-  model (Bollerslev 1986), so one large residual widens the next interval at once.
+  model (Bollerslev 1986), so one large residual widens the next interval at once. What lies to one side lasts longer.
 - **Quantile.** The 90% quantile of what is left, the newest labs counting most: conformal prediction with fading
   weights (Barber, Candès, Ramdas and Tibshirani 2023).
+
+It is wider where the labs do not vouch for the state: outside what they have covered, and in a *blind spot*, where
+results in a like state were far outside their intervals.
 """
 
 from typing import NamedTuple
@@ -17,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from streamid.models.contract import Floats, OutputDesign
+from streamid.models.contract import Flags, Floats, OutputDesign
 from streamid.models.statistics import COVERAGE, Z90
 from streamid.models.traces import Traces
 
@@ -27,15 +30,29 @@ WILDEST = 20.0  # times the mean size: no residual counts for more
 WILDEST_IN_USUAL = 5.0  # standard deviations: likewise, in that mean size itself
 TURBULENCE_GAIN = 0.3  # the newest residual's share of the recent variance
 TURBULENCE_SHARE = 0.35  # how much of that variance is expected to last until the next lab
+LEAN_BY_CHANCE = 0.4  # of that variance: about twice what the square of the recent mean is, with no drift
 RECENT_LABS = 3  # turbulence scales a standard deviation only as far as theirs: what is beyond has another cause
 FORGETTING = 0.985  # per lab: a quantile needs more labs than a mean does
 PRIOR_RESIDUALS = np.array([0.08, 0.23, 0.39, 0.55, 0.73, 0.93, 1.16, 1.44, 1.83, 2.6])  # normal deciles, a fifth wider
 PRIOR_RESIDUAL_WEIGHT = 0.5  # labs
 TYPICAL_QUANTILE = 0.6
 MOST_TAIL_RATIO = 4  # to the typical residual: a burst of huge ones, as after a jump, says little about the next lab
+MOST_FOR_STRANGE_INPUT = 1.5  # added to the standard deviation, in standard deviations of the results
+FOR_NEW_GRADE = 0.7  # likewise
+COARSEST = 0.1  # of the results' standard deviation: a larger step between them is not their rounding
+BLIND = 2.0  # half widths: nearby surprises that are smaller than this are allowed for already
+
+
+class Doubts(NamedTuple):
+    """What the labs do not vouch for, by tick."""
+
+    distance: Floats  # this and the next are from `Coverage.check`
+    new_grade: Flags
+    nearby_surprise: Floats  # from `Estimates`
 
 
 class _Settings(NamedTuple):
+    scale: float  # the standard deviation of the results
     turbulence: float
     recent_standard_deviation: float
     result_range: float  # the corrections widen no half width beyond this, since no residual has been larger
@@ -54,23 +71,25 @@ class Intervals:
         sizes = np.abs(results - issued.value) / issued.standard_deviation
         factors = _level_factors(sizes, np.interp(issued.value, self._levels, np.arange(len(LEVELS))), len(LEVELS))
         sizes /= np.interp(issued.value, self._levels, factors)
-        turbulence = _turbulence(sizes)
+        turbulence = _turbulence(sizes, np.sign(results - issued.value))
         self._widths = factors * _quantile(sizes / turbulence[:-1])
         if spec.per_batch:  # its labs judge only a batch's last tick
             self._widths = np.maximum(self._widths, Z90)
         self._settings = _Settings(
+            scale=scale,
             turbulence=max(float(turbulence[-1]), 1.0) if spec.per_batch else float(turbulence[-1]),
             recent_standard_deviation=float(issued.standard_deviation[-RECENT_LABS:].max(initial=0)),
             result_range=float(np.ptp(np.concatenate([results, issued.value]))) if len(results) else np.inf,
             z90=Z90,
-            least_half_width=Z90 * spec.repeatability,
+            least_half_width=max(Z90 * spec.repeatability, min(_resolution(results), COARSEST * scale) / 2),
             low=float(spec.low),
             high=float(spec.high),
         )
 
-    def fill(self, values: Floats, standard_deviations: Floats, lower: Floats, upper: Floats) -> None:
-        """Fill in the last two by tick."""
-        _fill(self._settings, values, standard_deviations, np.interp(values, self._levels, self._widths), lower, upper)
+    def fill(self, traces: Traces, doubts: Doubts, lower: Floats, upper: Floats, is_blind_spot: Flags) -> None:
+        """Fill in the last three by tick, and complete the traces."""
+        widths = np.interp(traces.value, self._levels, self._widths)
+        _fill(self._settings, traces, doubts, widths, lower, upper, is_blind_spot)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -97,15 +116,25 @@ def _level_factors(sizes: Floats, places: Floats, levels: int) -> Floats:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _turbulence(sizes: Floats) -> Floats:
+def _turbulence(sizes: Floats, sides: Floats) -> Floats:
     """Before each residual, and after the last. It is about 1 in usual times."""
     standard_deviation = _usual_size(sizes) * np.sqrt(np.pi / 2)
     turbulence = np.ones(len(sizes) + 1)
     variance = 1.0
+    mean = 0.0
     for i in range(len(sizes)):
-        variance += TURBULENCE_GAIN * (min(sizes[i] / standard_deviation, WILDEST) ** 2 - variance)
-        turbulence[i + 1] = np.sqrt(1 + TURBULENCE_SHARE * (variance - 1))
+        size = min(sizes[i] / standard_deviation, WILDEST)
+        variance += TURBULENCE_GAIN * (size**2 - variance)
+        mean += TURBULENCE_GAIN * (sides[i] * size - mean)
+        lean = max(mean**2 - LEAN_BY_CHANCE * variance, 0.0) / (1 - LEAN_BY_CHANCE)
+        turbulence[i + 1] = np.sqrt(1 + TURBULENCE_SHARE * (variance - 1) + lean)
     return turbulence
+
+
+def _resolution(results: Floats) -> float:
+    """The smallest step between two results. Many equal ones, such as zeros, do not make the lab exact."""
+    steps = np.diff(np.sort(results))
+    return float(steps[steps > 0].min()) if steps.any() else 0.0
 
 
 def _quantile(sizes: Floats) -> float:
@@ -119,13 +148,31 @@ def _quantile(sizes: Floats) -> float:
 
 
 @njit(cache=True, nogil=True)
+def _half_width(settings: _Settings, standard_deviation: float, width: float) -> float:
+    usual = min(standard_deviation, settings.recent_standard_deviation)
+    variance = standard_deviation**2 + (settings.turbulence**2 - 1) * usual**2
+    widest = max(settings.result_range, settings.z90 * standard_deviation)
+    return max(min(width * np.sqrt(variance), widest), settings.least_half_width)
+
+
+@njit(cache=True, nogil=True)
 def _fill(
-    settings: _Settings, values: Floats, standard_deviations: Floats, widths: Floats, lower: Floats, upper: Floats
+    settings: _Settings,
+    traces: Traces,
+    doubts: Doubts,
+    widths: Floats,
+    lower: Floats,
+    upper: Floats,
+    is_blind_spot: Flags,
 ) -> None:
-    for tick, value in enumerate(values):
-        usual = min(standard_deviations[tick], settings.recent_standard_deviation)
-        variance = standard_deviations[tick] ** 2 + (settings.turbulence**2 - 1) * usual**2
-        widest = max(settings.result_range, settings.z90 * standard_deviations[tick])
-        half_width = max(min(widths[tick] * np.sqrt(variance), widest), settings.least_half_width)
+    deviations = traces.standard_deviation
+    for tick, value in enumerate(traces.value):
+        traces.half_width[tick] = _half_width(settings, deviations[tick], widths[tick])
+        uncovered = min(2 * doubts.distance[tick], MOST_FOR_STRANGE_INPUT) + FOR_NEW_GRADE * doubts.new_grade[tick]
+        deviations[tick] = np.hypot(deviations[tick], settings.scale * uncovered)
+        half_width = _half_width(settings, deviations[tick], widths[tick])
+        is_blind_spot[tick] = doubts.nearby_surprise[tick] > BLIND * half_width
+        if is_blind_spot[tick]:
+            half_width = doubts.nearby_surprise[tick]
         lower[tick] = max(value - half_width, settings.low)
         upper[tick] = min(value + half_width, settings.high)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamid.models import memory
 from streamid.models.batches.course import BatchSoFar
 from streamid.models.contract import Floats, Ints, Sample
+from streamid.models.traces import Traces, surprise_of
 
 # Numbers are cut off here, so that no square vanishes or overflows.
 SMALLEST = 1e-60
@@ -22,6 +23,8 @@ READINGS_AT_ONCE = 500_000
 ALL_LAGS = slice(None)
 PAST_FEATURES = 2  # the last result, and the mean of the last few
 PAST_LABS = 5
+REMEMBERED = 300  # labs; older ones have faded to a hundredth in the weights and the intervals
+UNSCALED = 2  # the first labs were forecast with no scale to go by, so their residuals say nothing
 MOST_CHOICES_KEPT = 4  # of representatives: the models and the tunings each need one
 
 # Of one input in one window. A reading is `anchor + unit · offset`.
@@ -37,6 +40,7 @@ class StoredSample:
     value: float
     extra_variance: float
     trace: Floats
+    surprise: float
     summary: bytes  # a SUMMARY for each input; a category's is that of missing readings
     offsets: NDArray[np.float16]  # (lags, inputs)
     codes: tuple[tuple[int, Floats], ...]  # (input, its codes by lag) of each category
@@ -67,6 +71,7 @@ class StoredSample:
             value,
             extra_variance,
             trace,
+            surprise_of(value, trace),
             summary.tobytes(),
             offsets,
             codes,
@@ -149,10 +154,11 @@ class Series(NamedTuple):
 
     times: Floats
     values: Floats
+    surprises: Floats
     past: Floats  # (samples + 1, PAST_FEATURES): of the results before each sample, and of all of them
 
 
-_NO_SERIES = Series(np.empty(0), np.empty(0), np.empty((1, PAST_FEATURES)))
+_NO_SERIES = Series(np.empty(0), np.empty(0), np.empty(0), np.empty((1, PAST_FEATURES)))
 
 
 class SampleSet:
@@ -196,10 +202,18 @@ class SampleSet:
             self._series = Series(
                 np.append(known.times, [self.rows[place].time for place in added]),
                 np.append(known.values, [self.rows[place].value for place in added]),
+                np.append(known.surprises, [self.rows[place].surprise for place in added]),
                 np.concatenate([known.past[:-1], [self._past(place) for place in (*added, count)]]),
             )
             self._series_count = count
         return self._series
+
+    def judged(self) -> tuple[Traces, Floats]:
+        """What was issued for the recent samples, and their results. Those with no forecast are left out."""
+        recent = self.rows[max(UNSCALED, len(self.rows) - REMEMBERED) :]
+        traces = np.array([sample.trace for sample in recent]).reshape(-1, len(self.rows[0].trace))
+        has_forecast = Traces.of(traces).standard_deviation > 0
+        return Traces.of(traces[has_forecast]), np.array([sample.value for sample in recent])[has_forecast]
 
     def mark_learned(self) -> None:
         self.changed = False

@@ -2,14 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from streamid.models.contract import Floats
-from streamid.models.samples import StoredSample
 
-SUMMARY_NAMES = ("deviation", "value", "unbiased")  # a trace has each candidate's forecast, and then these
-REMEMBERED = 300  # labs; older ones have faded to a hundredth in the weights and the intervals
-UNSCALED = 2  # the first labs were forecast with no scale to go by, so their residuals say nothing
+SUMMARY_NAMES = ("deviation", "value", "unbiased", "half_width")  # a trace has each candidate's forecast, then these
+SURPRISE = 2.5  # half widths, which is four standard deviations
 
 
 class Traces(NamedTuple):
@@ -19,6 +15,7 @@ class Traces(NamedTuple):
     standard_deviation: Floats  # of the blend, before the interval is calibrated
     value: Floats  # the blend
     unbiased: Floats  # what the inputs alone suggest
+    half_width: Floats  # of the interval, before it is widened for a state that the labs do not vouch for
 
     @classmethod
     def of(cls, traces: Floats) -> "Traces":
@@ -27,9 +24,8 @@ class Traces(NamedTuple):
         return cls(traces[:, :candidates], *traces[:, candidates:].T)
 
 
-def judged(samples: list[StoredSample]) -> tuple[Traces, Floats]:
-    """What was issued for the recent ones of these samples, and their results. Those with no forecast are left out."""
-    recent = samples[max(UNSCALED, len(samples) - REMEMBERED) :]
-    traces = np.array([sample.trace for sample in recent]).reshape(-1, len(samples[0].trace))
-    has_forecast = Traces.of(traces).standard_deviation > 0
-    return Traces.of(traces[has_forecast]), np.array([sample.value for sample in recent])[has_forecast]
+def surprise_of(result: float, trace: Floats) -> float:
+    """How far a result was from its forecast if that was far outside the interval, and 0 otherwise."""
+    issued = dict(zip(SUMMARY_NAMES, trace[-len(SUMMARY_NAMES) :].tolist(), strict=True))
+    error = abs(result - issued["value"])
+    return error if error > SURPRISE * issued["half_width"] else 0.0

@@ -17,6 +17,7 @@ from streamid.values.times import NEVER
 
 LABS_FOR_A_HELD_VALUE = 1  # if it has moved, every forecast is off
 LABS_FOR_A_CLOCK = 3  # in a row: old readings give a wrong forecast only while the plant moves
+CLOCK_PROBATION = 20  # results. Among so many, a miss takes the confirmation back; by then the intervals have adapted
 
 
 def tags_behind_outputs(spec: ModelSpec, features: Features) -> Flags:
@@ -39,6 +40,15 @@ def last_confirmed(results: ResultSeries, labs: int) -> int:
     return NEVER
 
 
+def is_clock_confirmed(results: ResultSeries, guessed_at: int) -> bool:
+    if guessed_at == NEVER:
+        return True
+    since = [point for point in results.points[-CLOCK_PROBATION:] if point.sampled_at >= guessed_at]
+    if len(since) == CLOCK_PROBATION:
+        return last_confirmed(results, LABS_FOR_A_CLOCK) >= guessed_at
+    return sum(_confirms(point, results) for point in since[-LABS_FOR_A_CLOCK:]) == LABS_FOR_A_CLOCK
+
+
 def missed_while_unconfirmed(results: ResultSeries, doubted_since: Times) -> tuple[Flags, bool]:
     """The tags that were unconfirmed when the newest result failed to confirm them, and whether it missed by far."""
     newest = results.points[-1]
@@ -50,7 +60,7 @@ def missed_while_unconfirmed(results: ResultSeries, doubted_since: Times) -> tup
 
 
 def _confirms(point: ResultPoint, results: ResultSeries) -> bool:
-    """It is inside its interval, and would be inside a usual one: a wide interval confirms little."""
+    """It is inside its interval, and would be inside a calm time's: a wide interval confirms little."""
     forecast = point.forecast
-    is_far = abs(point.value - forecast.value) > results.usual_width / 2
+    is_far = abs(point.value - forecast.value) > results.calm_width / 2
     return forecast.lower <= point.value <= forecast.upper and not is_far

@@ -17,6 +17,7 @@ DEBT_LIMIT = 4.0  # also the most that one result adds, so that after a lone far
 MOST_DEBT = 8.0  # five hits earn `good` back after any trouble
 CONFIRMING_LABS = 3  # to show that the forecasts hold in spite of a fault
 NEW_NORMAL_LABS = 2  # in a row, to show that readings which broke from the others were right
+PEAK = 3.5  # standard deviations of the recent results, from their mean
 NEAR_ZERO = 0.1  # of the results' range
 PILED_AT_ZERO = 0.1  # the share of the results that are so near it, if zero is the output's floor
 
@@ -57,6 +58,17 @@ def confirm_the_readings(results: ResultSeries, break_changed_at: int, accepted_
     newest = in_breaks[-NEW_NORMAL_LABS:]
     is_enough = len(newest) == NEW_NORMAL_LABS and newest[-1].sampled_at >= break_changed_at
     return is_enough and all(map(_sides_with_the_readings, newest))
+
+
+def checked_levels(results: ResultSeries) -> tuple[float, float]:
+    """A forecast below the first or above the second is a peak that too few results have reached."""
+    values = results.recent.values
+    if len(results) < ENOUGH_LABS or not (reach := PEAK * values.std()):
+        return -math.inf, math.inf
+    return (
+        min(values.mean() - reach, results.sorted_values[CONFIRMING_LABS - 1]),
+        max(values.mean() + reach, results.sorted_values[-CONFIRMING_LABS]),
+    )
 
 
 def has_floor_at_zero(results: ResultSeries) -> bool:

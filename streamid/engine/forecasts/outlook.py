@@ -19,6 +19,8 @@ _CALLS_FOR_A_SAMPLE = frozenset(
         Cause.NO_LAB,
         Cause.TOO_WIDE,
         Cause.EXTRAPOLATION,
+        Cause.BLIND_SPOT,
+        Cause.RARE_LEVEL,
         Cause.NEW_GRADE,
         Cause.NEW_PATTERN,
         Cause.SUSPECT_LAB,

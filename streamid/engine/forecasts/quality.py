@@ -44,6 +44,8 @@ _LIMITS = np.dtype(
         ("oldest", "f8"),
         ("low", "f8"),
         ("high", "f8"),
+        ("lowest_checked", "f8"),
+        ("highest_checked", "f8"),
         ("never_negative", "?"),
     ]
 )
@@ -92,8 +94,7 @@ class Inspector:
             found["worse_than_last_lab"] = evidence.is_worse_than_last_lab(series.recent)
             found["suspect_lab"] = suspected[output]
             found["missed_labs"] = evidence.intervals_have_failed(series.recent)
-            clock_confirmed_at = confirmation.last_confirmed(series, confirmation.LABS_FOR_A_CLOCK)
-            found["delayed"] = bool(series) and clock_confirmed_at < self.delayed_since
+            found["delayed"] = bool(series) and not confirmation.is_clock_confirmed(series, self.delayed_since)
             self._set_limits(output, series)
         richest = max(predictor.series, key=len)
         self._steady_levels[:] = np.nan
@@ -109,6 +110,7 @@ class Inspector:
         findings = np.tile(self._standing, (len(ticks.times), 1))
         findings["extrapolation"] = prediction.strange_input >= 0
         findings["new_grade"] = prediction.new_category
+        findings["blind_spot"] = prediction.blind_spot
         if self._spec.running is not None:
             for state in PlantState:
                 if state != PlantState.RUNNING:
@@ -173,6 +175,7 @@ class Inspector:
         limits["low"] = 0.0 if is_free_below and evidence.has_floor_at_zero(series) else settings.low
         limits["oldest"] = (self._spec.batch and OLDEST * self._predictor.greatest_age(output)) or np.inf
         limits["high"] = settings.high
+        limits["lowest_checked"], limits["highest_checked"] = evidence.checked_levels(series)
         limits["never_negative"] = is_free_below and bool(series) and series.lowest >= 0
 
     def _unconfirmed(self, ticks: TickInputs) -> Flags | None:
@@ -265,6 +268,8 @@ def _find_in_figures(findings: Any, figures: Any, times: Any, baseline: Floats, 
         found.few_labs &= not found.no_lab
         found.too_wide = forecast.upper - forecast.lower > limits[output].widest
         found.below_zero = limits[output].never_negative and limits[output].low < 0 and forecast.value < 0
+        level = _within(forecast.value, limits[output], False)
+        found.rare_level = level < limits[output].lowest_checked or level > limits[output].highest_checked
         found.lab_overdue = times[tick] > limits[output].overdue_at
 
 

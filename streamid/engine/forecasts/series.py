@@ -16,6 +16,7 @@ FEWEST_FOR_A_RHYTHM = 5
 OVERDUE_FACTOR = 3  # times the usual longest spacing, so that a skipped sample or two raise no doubt
 NEIGHBOURS = 3  # results on each side of a time, which tell how often the output was measured then
 WIDTHS = 10  # results: few enough to follow an interval that narrows as the model learns
+CALM_WIDTHS = 30
 FEWEST_WIDTHS = 3
 _in_order = attrgetter("sampled_at", "key")
 
@@ -25,8 +26,7 @@ class ResultSeries:
 
     def __init__(self, spec: ModelSpec, output: str) -> None:
         self.points: list[ResultPoint] = []
-        self.lowest = math.inf  # of all their values
-        self.highest = -math.inf
+        self.sorted_values: list[float] = []
         self._spec = spec
         self._settings = spec.of_output(output)
         self._by_key: dict[str, ResultPoint] = {}
@@ -34,11 +34,18 @@ class ResultSeries:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def lowest(self) -> float:
+        return self.sorted_values[0] if self.points else math.inf
+
+    @property
+    def highest(self) -> float:
+        return self.sorted_values[-1] if self.points else -math.inf
+
     def put(self, point: ResultPoint) -> None:
         insort(self.points, point, key=_in_order)
         self._by_key[point.key] = point
-        self.lowest = min(self.lowest, point.value)
-        self.highest = max(self.highest, point.value)
+        insort(self.sorted_values, point.value)
         self._forget_derived()
 
     def drop(self, key: str) -> bool:
@@ -46,9 +53,7 @@ class ResultSeries:
         point = self._by_key.pop(key, None)
         if point is not None:
             del self.points[bisect_left(self.points, _in_order(point), key=_in_order)]
-            if point.value in (self.lowest, self.highest):
-                self.lowest = min((other.value for other in self.points), default=math.inf)
-                self.highest = max((other.value for other in self.points), default=-math.inf)
+            del self.sorted_values[bisect_left(self.sorted_values, point.value)]
             self._forget_derived()
         return point is not None
 
@@ -94,6 +99,12 @@ class ResultSeries:
         widths = widths[~np.isnan(widths)]
         return float(np.median(widths)) if len(widths) >= FEWEST_WIDTHS else np.inf
 
+    @cached_property
+    def calm_width(self) -> float:
+        """The same, without those that a trouble has widened: the lower quartile over a longer time."""
+        widths = sorted(point.forecast.width for point in self.points[-CALM_WIDTHS:] if point.forecast.width >= 0)
+        return widths[len(widths) // 4] if len(widths) >= FEWEST_WIDTHS else np.inf
+
     def value_near(self, time: int) -> float | None:
         """The result sampled closest to `time`, unless the output was not being measured then."""
         after = bisect_left(self.points, (time, ""), key=_in_order)
@@ -105,9 +116,8 @@ class ResultSeries:
         return nearest.value if abs(nearest.sampled_at - time) <= spacing else None
 
     def _forget_derived(self) -> None:
-        vars(self).pop("recent", None)
-        vars(self).pop("overdue_at", None)
-        vars(self).pop("usual_width", None)
+        for name in ("recent", "overdue_at", "usual_width", "calm_width"):
+            vars(self).pop(name, None)
 
     def _scorecard(self, points: list[ResultPoint]) -> Scorecard:
         return Scorecard(points, self._spec.horizon, self._settings.baseline is not None, self._spec.adapt == "bias")

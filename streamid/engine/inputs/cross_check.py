@@ -1,6 +1,7 @@
 """The inputs vouch for each other: a tag that breaks from the rest is named, and replaced by what they imply.
 
 `relations.py` has the mathematics. This file says when rows are learned, when the sums are solved, and what is kept.
+A tag that breaks its own habits, as `habits.py` finds, is in doubt like one that disagrees with the others.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from streamid.config.plant import ModelSpec
 from streamid.engine.archive import Archive, positions
 from streamid.engine.inputs.faults import HEALTHY
 from streamid.engine.inputs.features import Features
+from streamid.engine.inputs.habits import Habits
 from streamid.engine.inputs.relations import VIEWS, Findings, Fit, Sums, Watch, check_rows
 from streamid.engine.inputs.sensors import Rows
 from streamid.engine.records import Times
@@ -35,6 +37,7 @@ class BreakState(msgspec.Struct):
     smoothed: dict[str, float] = {}
     culprits: list[str] = []
     in_doubt: list[str] = []
+    habits: dict[str, bytes] = {}
     changed_at: int = NEVER
     accepted_at: int = NEVER
 
@@ -95,13 +98,14 @@ class CrossCheck:
             is_swept=np.zeros(count, bool),
             swept=np.eye(count),
         )
+        self._habits = Habits(spec, tags, saved.habits)
         if learned := archive.state(name, "relations", _Learned):
             self._restore(learned, spec.former_names(tags))
         self._is_saved = True
 
     @property
     def is_broken(self) -> bool:
-        return bool(self._watch.is_culprit.any() or self._watch.is_in_doubt.any())
+        return bool(self._is_involved.any())
 
     @property
     def culprits(self) -> list[str]:
@@ -113,13 +117,17 @@ class CrossCheck:
         is_usable = (rows.fault == HEALTHY) & (self._lowest <= present) & (present <= self._highest)
         readings = np.where(is_usable & self._features.is_measurement, present, np.nan)
         teaches = times % self._lesson_every == 0
-        before = self._watch.is_culprit | self._watch.is_in_doubt
+        before = self._is_involved
         done = 0
         while done < len(times):
             room = self._solve_at - self._lessons
+            start = done
             done, lessons = check_rows(
-                readings, teaches, done, room, is_armed, self._sums, self._fit, self._watch, checked.findings
+                readings, teaches, start, room, is_armed, self._sums, self._fit, self._watch, checked.findings
             )
+            is_replaced = checked.findings.implied_deviation[start:done] > 0
+            doubts = checked.findings.disagreement[start:done]
+            self._habits.check(readings[start:done], is_armed, is_replaced, self._fit.scale, doubts)
             self._lessons += lessons
             self._is_saved &= not lessons
             if self._lessons >= self._solve_at:
@@ -138,13 +146,16 @@ class CrossCheck:
 
     def accept(self, time: int) -> None:
         """Makes the present state a normal one, since labs have confirmed its readings."""
+        self.accepted_at = time
+        self._habits.accept()
+        if not self._is_involved.any():
+            return
         state = np.where(np.isnan(self._watch.latest), self._watch.smoothed, self._watch.latest)
         offset = np.nan_to_num(state - self._sums.mean)
         self._sums.covariance[:] += ACCEPTED_SHARE * np.outer(offset, offset)
         self._watch.smoothed[:] = np.nan
         self._watch.is_culprit[:] = False
         self._watch.is_in_doubt[:] = False
-        self.accepted_at = time
         self._solve()
 
     def save(self) -> BreakState:
@@ -160,9 +171,14 @@ class CrossCheck:
             smoothed=dict(zip(self._tags, self._watch.smoothed.tolist(), strict=True)),
             culprits=self.culprits,
             in_doubt=self._named(self._watch.is_in_doubt),
+            habits=self._habits.save(),
             changed_at=self.changed_at,
             accepted_at=self.accepted_at,
         )
+
+    @property
+    def _is_involved(self) -> Flags:
+        return self._watch.is_culprit | self._watch.is_in_doubt | self._habits.is_in_doubt
 
     def _named(self, flags: Flags) -> list[str]:
         return [tag for tag, flag in zip(self._tags, flags, strict=True) if flag]

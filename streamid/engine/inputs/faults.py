@@ -127,7 +127,9 @@ def scan(tags: Tags, arrivals: Arrivals, stretch: Stretch, found: Findings) -> t
             is_new_number = not is_text and _is_new_number(tag, tags.numbers[column], value)
             names_grades = _names_grades(tag, is_text, is_new_number)
             is_newest = stamp >= tag.stamp and not (arrivals.is_historical[position] and is_late)
-            may_have_moved_unheard = is_newest and tag.is_in_question > 0 and value != tag.value
+            never_repeats = tag.gap.count <= tag.flat.count and not is_retained  # so it has been away, and is back
+            is_a_change = value != tag.value or never_repeats
+            may_have_moved_unheard = is_newest and tag.is_in_question > 0 and is_a_change
             changes_the_past = is_late or may_have_moved_unheard or names_grades != tag.names_grades
             if changes_the_past and (ticks or clock > stretch.pause or lates == len(found.late)):
                 return position, ticks, lates

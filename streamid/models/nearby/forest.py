@@ -32,18 +32,19 @@ class _Nodes(NamedTuple):
 class Forest:
     """Its splits are a function of the samples that it is made with, and `add` gives it their results and others'."""
 
-    def __init__(self, features: Floats, values: Floats, shares: Floats) -> None:
-        """`shares` says how often each feature is to be tried, relative to the others."""
-        tried = int(np.clip(TRIED_SHARE * shares.sum(), FEWEST_TRIED, MOST_TRIED))
+    def __init__(self, features: Floats, values: Floats, shares: Floats, trees: int = TREES, tried: int = 0) -> None:
+        """`shares` says how often each feature is to be tried, relative to the others, and `tried` how many a split."""
+        self._trees = trees
+        tried = tried or int(np.clip(TRIED_SHARE * shares.sum(), FEWEST_TRIED, MOST_TRIED))
         by_feature = np.ascontiguousarray(features.T, np.float32)
-        self._nodes = _grow(by_feature, values - values.mean(), np.cumsum(shares / shares.sum()), tried, TREES)
-        self._leaves = np.empty((0, TREES), np.int32)
+        self._nodes = _grow(by_feature, values - values.mean(), np.cumsum(shares / shares.sum()), tried, trees)
+        self._leaves = np.empty((0, trees), np.int32)
 
     def add(self, features: Floats, values: Floats) -> None:
-        self._leaves = np.vstack([self._leaves, _add(self._nodes, features, values, TREES)])
+        self._leaves = np.vstack([self._leaves, _add(self._nodes, features, values, self._trees)])
 
     def predict(self, features: Floats) -> Floats:
-        return _predict(self._nodes, features, TREES)
+        return _predict(self._nodes, features, self._trees)
 
     def residuals(self, values: Floats) -> Floats:
         """Of the newest samples, which have these results, each with itself left out of its leaves."""

@@ -9,6 +9,7 @@ from streamid.models.contract import Design, Floats
 from streamid.models.drift import Drift
 from streamid.models.features import FeatureMap
 from streamid.models.gp.lags import triangles
+from streamid.models.nearby.blind_spots import BlindSpots, open_surprises
 from streamid.models.nearby.forest import Forest
 from streamid.models.nearby.local import LocalRegression
 from streamid.models.samples import PAST_FEATURES, SampleSet, in_chunks, usual_spacing, windows_of
@@ -46,6 +47,8 @@ class NearbySamples(CandidateModel):
             estimates.value[output, self.rows["forest"]] = own.forest.predict(for_forest) + bias
             estimates.bias[output, self.rows["forest"]] = bias
             estimates.value[output, self.rows["local"]] = own.local.predict(for_local)
+            if own.blind_spots is not None:
+                estimates.nearby_surprise[output] = own.blind_spots.surprise(for_forest)
 
 
 def _last_refit(count: int) -> int:
@@ -78,6 +81,9 @@ class _Output:
         self.local = LocalRegression(for_local.shape[1])
         self.forest.add(for_forest, values)
         self.local.add(for_local, values)
+        self.blind_spots: BlindSpots | None = None
+        self._fitted_values = values
+        self._spots_grown_at = 0  # the count of samples
 
     def follow(self, everything: SampleSet) -> None:
         """Since it was made, samples have only been added after those that it has."""
@@ -89,6 +95,9 @@ class _Output:
             for_forest, for_local = self._features_of(known)
             self.forest.add(for_forest, series.values[known:])
             self.local.add(for_local, series.values[known:])
+            if self.blind_spots is not None:
+                self.blind_spots.add_hits(for_forest)
+        self._regrow_blind_spots()
         residuals = self.forest.residuals(series.values[-DRIFT_LABS:])
         self.drift = Drift.of(series.times[-DRIFT_LABS:], residuals, usual_spacing(series.times) or 1.0)
 
@@ -97,6 +106,18 @@ class _Output:
         z = self._columns.standardise(windows).z
         for_forest = np.concatenate([self._forest_map.features(z, times), self.series.past[earlier]], axis=1)
         return for_forest, self._local_map.features(z, times)
+
+    def _regrow_blind_spots(self) -> None:
+        surprises, changed_at = open_surprises(self.series, float(self._fitted_values.std()))
+        count = max(changed_at, len(self._fitted_values))
+        if not surprises.any():
+            self.blind_spots = None
+        elif count != self._spots_grown_at:
+            self._spots_grown_at = count
+            features, _ = self._features_of(0)
+            of_the_window = np.arange(features.shape[1]) < features.shape[1] - PAST_FEATURES
+            self.blind_spots = BlindSpots(features[:count], surprises[:count], of_the_window.astype(np.float64))
+            self.blind_spots.add_hits(features[count:])
 
     def _features_of(self, first: int) -> tuple[Floats, Floats]:
         """Of the samples from this one on."""

@@ -81,6 +81,16 @@ def test_if_it_has_moved_the_labs_are_not_learned_against_its_old_value():
     assert np.isnan(bench.model.learner.window_of(0, "id:S270")[:, 1]).all()
 
 
+def test_a_set_point_that_is_next_heard_with_its_old_value_may_have_been_away():
+    plant = set_point_plant(step=-12)
+    bench = go_on(Bench(clock="wall"), plant, 0, LOST + 1)
+    lose(bench, "link")
+    go_on(bench, plant, LOST + 1, 315).step([("speed", at(314.5), 900.0)], now=at(314.5))
+    bench.step(plant.rows(315, 316, lambda tag, tick: tag == "speed"), now=at(315))
+    assert bench.series().quality[-1] == "uncertain"
+    assert np.isnan(bench.model.learner.window_of(0, "id:S290")[:, 1]).all()
+
+
 def test_a_long_absence_touches_little_history():
     bench = Bench(clock="wall")
     bench.step(Plant(1).rows(), now=at(0))

@@ -63,7 +63,15 @@ def test_readings_that_fall_ever_further_behind_are_not_good():
 def test_a_clock_that_is_set_back_is_a_guess_until_labs_have_confirmed_it():
     series = live(Plant(380), skew=lambda tick: -2 * MINUTE * (tick >= 301)).series()
     delayed = np.flatnonzero([any("slow clock" in reason for reason in reasons) for reasons in series.reasons])
-    assert delayed[0] == 303 and 333 <= delayed[-1] < 370 and "good" not in series.quality[301:334]
+    assert delayed[0] == 303 and "good" not in series.quality[301:334] and "good" in series.quality[334:370]
+
+
+def test_a_miss_takes_back_the_confirmation_of_a_slow_clock():
+    plant = Plant(380)
+    plant.noise[301:] = 0
+    plant.noise[350] = 1
+    series = live(plant, skew=lambda tick: -2 * MINUTE * (tick >= 301)).series()
+    assert "good" in series.quality[334:353] and "good" not in series.quality[354:]
 
 
 @pytest.mark.parametrize("reloading", [False, True])

@@ -95,7 +95,7 @@ def test_of_two_that_disagree_neither_is_blamed():
     plant.sensors["t2"] = plant.sensors["t1"] + 0.05 * np.random.default_rng(1).normal(size=900)
     plant.sensors["t1"][START:] -= 3
     series = run(plant, TRAYS.replace('"t3", ', "")).series()
-    assert all("the inputs disagree in a way not seen before" in " ".join(r) for r in series.reasons[START:720])
+    assert all("the inputs move in a way not seen before" in " ".join(r) for r in series.reasons[START:720])
     assert misled(series, plant, slice(START, 899)) < 0.1
     assert not named(series, "t1").any() and not named(series, "t2").any()
 

@@ -1,0 +1,71 @@
+"""A tag that no other tag follows is checked against its own past."""
+
+import numpy as np
+import pytest
+
+from tests.bench import Bench, Plant, misled, run, wander
+
+START = 1500
+TICKS = 1800
+BROKEN = "the inputs move in a way not seen before, feed most of all"
+
+
+def lone_tags(seed, noise=0.0):
+    """Returns the plant, and a source of chance. The labs are so far apart that they show a fault late."""
+    random = np.random.default_rng(seed)
+    plant = Plant(TICKS, seed, lab_every=40)
+    feed, speed, power = wander(random, TICKS, 3, time_constant=60)
+    plant.y = 50 + 6 * feed - 3 * speed
+    plant.sensors = {"feed": 100 + 3 * feed + random.normal(0, noise, TICKS), "speed": 900 + 30 * speed, "power": power}
+    return plant, random
+
+
+@pytest.mark.parametrize("noise, jitter", [(0.0, 0.07), (0.15, 0.15)])
+def test_a_plugged_line_is_found_although_its_reading_still_jitters(noise, jitter):
+    plant, random = lone_tags(1, noise)
+    plant.sensors["feed"][START:] = plant.sensors["feed"][START] + random.normal(0, jitter, TICKS - START)
+    series = run(plant).series()
+    assert misled(series, plant, slice(START + 30, TICKS - 1)) < 0.1
+    assert BROKEN in series.reasons[START + 60] and series.quality[1000:START].count("good") > 450
+
+
+def test_a_plant_that_really_becomes_calm_is_good_again_once_labs_confirm_it():
+    plant, random = lone_tags(2)
+    feed = plant.sensors["feed"]
+    calm = feed[START] + random.normal(0, 0.07, TICKS - START)
+    plant.y[START:] += 2 * (calm - feed[START:])
+    feed[START:] = calm
+    series = run(plant).series()
+    assert any(BROKEN in reasons for reasons in series.reasons[START:])
+    assert series.quality[-100:].count("good") > 90 and series.width[-100:].mean() < 1.5 * series.width[START - 1]
+
+
+def stepped(is_real):
+    plant, _ = lone_tags(3)
+    step = -6 * np.sign(plant.sensors["feed"][START] - 100)  # it stays inside its range
+    plant.sensors["feed"][START + 1 :] += step
+    plant.y[START + 1 :] += 2 * step * is_real
+    return plant
+
+
+def test_a_re_ranged_meter_is_not_good_before_the_lab_shows_it_and_no_restart_clears_that():
+    plant = stepped(is_real=False)
+    labs = plant.labs()
+    bench = Bench().play(plant.rows(0, START + 5), labs[:37])
+    series = bench.restart().play(plant.rows(START + 5), labs[37:]).series()
+    assert all(BROKEN in reasons for reasons in series.reasons[START + 1 : START + 60])
+    assert misled(series, plant, slice(START, TICKS - 1)) < 0.1
+    series.same_as(run(plant).series())
+
+
+def test_a_real_step_passes_at_once_and_is_good_after_two_labs():
+    plant = stepped(is_real=True)
+    series = run(plant).series()
+    assert abs(series.value - plant.y[:-1])[START:].max() < 1
+    assert set(series.quality[START + 65 : START + 90]) == {"good"}
+
+
+def test_tags_that_step_together_show_a_move_of_the_plant():
+    plant = stepped(is_real=True)
+    plant.sensors["power"][START + 1 :] -= 2 * np.sign(plant.sensors["power"][START])
+    assert not any(BROKEN in reasons for reasons in run(plant).series().reasons)
