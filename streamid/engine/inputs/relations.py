@@ -72,7 +72,17 @@ class Findings(NamedTuple):
     disagreement: Floats  # the residual of a tag that is in doubt
 
 
-@njit(cache=True)
+class _Row(NamedTuple):
+    """One tick's working, standardised. All but the first are (VIEWS, tags)."""
+
+    is_present: Flags
+    z: Floats  # an absent tag has its implied value
+    residual: Floats
+    deviation: Floats  # the residual's calibrated standard deviation; infinite for a tag that cannot be judged yet
+    score: Floats
+
+
+@njit(cache=True, error_model="numpy")
 def check_rows(
     readings: Floats,
     teaches: Flags,
@@ -85,65 +95,74 @@ def check_rows(
     findings: Findings,
 ) -> tuple[int, int]:
     """Works through (ticks, tags) from `start`, until `most_lessons` rows are learned. Returns where, and how many."""
-    tags = readings.shape[1]
-    z = np.zeros((VIEWS, tags))
-    residual = np.zeros((VIEWS, tags))
-    score = np.zeros((VIEWS, tags))
-    is_present = np.zeros(tags, np.bool_)
+    shape = (VIEWS, readings.shape[1])
+    row = _Row(np.zeros(readings.shape[1], np.bool_), np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
     lessons = 0
     for tick in range(start, len(readings)):
-        row = readings[tick]
-        watch.latest[:] = row
-        for i in range(tags):
-            is_present[i] = fit.scale[i] > 0 and not np.isnan(row[i])
-            if is_present[i]:
-                smoothed = watch.smoothed[i] + (row[i] - watch.smoothed[i]) / SMOOTHING
-                z[RAW, i] = (row[i] - fit.centre[i]) / fit.scale[i]
-                z[SMOOTHED, i] = z[RAW, i] if np.isnan(smoothed) else (smoothed - fit.centre[i]) / fit.scale[i]
-        _score(z, is_present, sums, fit, watch, residual, score)
-        if is_armed and _release_culprits(is_present, score, watch):
-            _score(z, is_present, sums, fit, watch, residual, score)
-        if is_armed and _judge(is_present, residual, score, sums, watch):
-            _score(z, is_present, sums, fit, watch, residual, score)
-        _note(tick, z, is_present, residual, score, sums, fit, watch, findings)
+        _standardise(readings[tick], fit, watch, row)
+        _score(sums, fit, watch, row)
+        is_broken = is_armed and (watch.is_culprit.any() or watch.is_in_doubt.any() or row.score.max() > BREAK)
+        if is_broken and _release_culprits(watch, row):
+            _score(sums, fit, watch, row)
+        if is_broken and _judge(watch, row):
+            _score(sums, fit, watch, row)
+        _note(tick, fit, watch, row, findings)
         if teaches[tick] and not watch.is_in_doubt.any():
-            _learn(row, z, is_present, residual, sums, fit, watch)
+            _learn(sums, fit, watch, row)
             lessons += 1
             if lessons == most_lessons:
                 return tick + 1, lessons
     return len(readings), lessons
 
 
-@njit(cache=True)
-def _score(z: Floats, is_present: Flags, sums: Sums, fit: Fit, watch: Watch, residual: Floats, score: Floats) -> None:
-    """Fills in each tag's residual and score. For an absent one, `z` gets the implied value."""
+@njit(cache=True, error_model="numpy")
+def _standardise(readings: Floats, fit: Fit, watch: Watch, row: _Row) -> None:
+    for i in range(len(readings)):
+        watch.latest[i] = readings[i]
+        row.is_present[i] = (fit.scale[i] > 0) & ~np.isnan(readings[i])
+        smoothed = watch.smoothed[i] + (readings[i] - watch.smoothed[i]) / SMOOTHING
+        smoothed = readings[i] if np.isnan(smoothed) else smoothed
+        row.z[RAW, i] = (readings[i] - fit.centre[i]) / fit.scale[i]
+        row.z[SMOOTHED, i] = (smoothed - fit.centre[i]) / fit.scale[i]
+
+
+@njit(cache=True, error_model="numpy")
+def _score(sums: Sums, fit: Fit, watch: Watch, row: _Row) -> None:
+    """Fills in each tag's residual and score."""
+    is_present, z, residual, deviation, score = row
+    swept = watch.swept
+    is_swept = watch.is_swept
     tags = len(is_present)
     is_stale = False
     for i in range(tags):
-        is_stale |= watch.is_swept[i] != (fit.scale[i] > 0 and (watch.is_culprit[i] or not is_present[i]))
+        is_out = (fit.scale[i] > 0) & (watch.is_culprit[i] | ~is_present[i])
+        is_stale |= is_swept[i] != is_out
+        is_swept[i] = is_out
     if is_stale:
-        watch.swept[:] = fit.precision
-        for i in range(tags):
-            watch.is_swept[i] = fit.scale[i] > 0 and (watch.is_culprit[i] or not is_present[i])
-            if watch.is_swept[i]:
-                _sweep(watch.swept, i)
+        swept[:] = fit.precision
+        for i in np.flatnonzero(is_swept):
+            _sweep(swept, i)
     known = np.empty(tags)
     for view in range(VIEWS):
+        least = 1.0 if view == RAW else 1 / (2 * SMOOTHING - 1)  # as for white noise
         for i in range(tags):
-            known[i] = z[view, i] if is_present[i] and not watch.is_swept[i] else 0.0
+            known[i] = z[view, i] if is_present[i] and not is_swept[i] else 0.0
         for i in range(tags):
-            product = _dot(watch.swept[i], known)
+            product = _dot(swept, i, known)
             if not is_present[i]:
                 z[view, i] = -product
-            residual[view, i] = z[view, i] + product if watch.is_swept[i] else product / watch.swept[i, i]
-            score[view, i] = abs(residual[view, i]) / _deviation(view, i, sums, watch)
+            residual[view, i] = z[view, i] + product if is_swept[i] else product / swept[i, i]
+        for i in range(tags):
+            variance = _variance(swept[i, i], is_swept[i]) * max(sums.score_variance[view, i], least)
+            deviation[view, i] = np.inf if sums.calibrated[i] < FEWEST_CALIBRATED else np.sqrt(variance)
+            score[view, i] = abs(residual[view, i]) / deviation[view, i]
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
-def _dot(a: Floats, b: Floats) -> float:
+def _dot(matrix: Floats, i: int, vector: Floats) -> float:
     total = 0.0
-    for j in range(len(b)):
-        total += a[j] * b[j]
+    for j in range(len(vector)):
+        total += matrix[i, j] * vector[j]
     return total
 
 
@@ -160,41 +179,33 @@ def _sweep(matrix: Floats, k: int) -> None:
     matrix[k, k] = -1 / pivot
 
 
-@njit(cache=True, inline="always")
-def _variance(i: int, watch: Watch) -> float:
-    """Of a tag's standardised residual, by P."""
-    return -watch.swept[i, i] if watch.is_swept[i] else 1 / watch.swept[i, i]
-
-
-@njit(cache=True, inline="always")
-def _deviation(view: int, i: int, sums: Sums, watch: Watch) -> float:
-    """The same as a calibrated standard deviation. It is infinite for a tag that cannot be judged yet."""
-    if sums.calibrated[i] < FEWEST_CALIBRATED:
-        return np.inf
-    least = 1.0 if view == RAW else 1 / (2 * SMOOTHING - 1)  # as for white noise
-    return np.sqrt(_variance(i, watch) * max(sums.score_variance[view, i], least))
+@njit(cache=True, error_model="numpy")
+def _variance(diagonal: float, is_swept: bool) -> float:
+    """Of a tag's standardised residual, by its own entry in the swept P."""
+    return -diagonal if is_swept else 1 / diagonal
 
 
 @njit(cache=True)
-def _release_culprits(is_present: Flags, score: Floats, watch: Watch) -> bool:
+def _release_culprits(watch: Watch, row: _Row) -> bool:
     is_changed = False
-    for i in range(len(is_present)):
-        if watch.is_culprit[i] and is_present[i] and max(score[RAW, i], score[SMOOTHED, i]) < AGREES:
+    for i in np.flatnonzero(watch.is_culprit):
+        if row.is_present[i] and max(row.score[RAW, i], row.score[SMOOTHED, i]) < AGREES:
             watch.is_culprit[i] = False
             is_changed = True
     return is_changed
 
 
 @njit(cache=True)
-def _judge(is_present: Flags, residual: Floats, score: Floats, sums: Sums, watch: Watch) -> bool:
+def _judge(watch: Watch, row: _Row) -> bool:
     """Names a new culprit, and returns True, or else marks the tags that are in doubt."""
-    tags = len(is_present)
+    is_open = row.is_present & ~watch.is_swept
+    score = row.score
     worst = 0.0
     worst_view = RAW
-    for i in range(tags):
+    for i in range(len(is_open)):
         was_in_doubt = watch.is_in_doubt[i]
         watch.is_in_doubt[i] = False
-        if is_present[i] and not watch.is_swept[i] and _deviation(RAW, i, sums, watch) < VOUCHED:
+        if is_open[i] and row.deviation[RAW, i] < VOUCHED:
             for view in range(VIEWS):
                 watch.is_in_doubt[i] |= score[view, i] > (AGREES if was_in_doubt else BREAK)
                 if score[view, i] > worst:
@@ -202,13 +213,12 @@ def _judge(is_present: Flags, residual: Floats, score: Floats, sums: Sums, watch
                     worst_view = view
     if worst <= BREAK:
         return False
-    candidates = np.argsort(-score[worst_view] * (is_present & ~watch.is_swept))[:MOST_CANDIDATES]
     cleared = max(AGREES + 1, CLEARED * worst)
     explanations = 0
     culprit = 0
-    for k in candidates:
-        is_open = is_present[k] and not watch.is_swept[k]
-        if is_open and _worst_without(k, worst_view, is_present, residual, sums, watch) < cleared:
+    for k in np.argsort(-score[worst_view] * is_open)[:MOST_CANDIDATES]:
+        residual = row.residual[worst_view]
+        if is_open[k] and _worst_without(k, is_open, residual, row.deviation[worst_view], watch.swept) < cleared:
             explanations += 1
             culprit = k
     if explanations != 1 or not watch.is_in_doubt[culprit]:
@@ -219,71 +229,70 @@ def _judge(is_present: Flags, residual: Floats, score: Floats, sums: Sums, watch
 
 
 @njit(cache=True)
-def _worst_without(k: int, view: int, is_present: Flags, residual: Floats, sums: Sums, watch: Watch) -> float:
+def _worst_without(k: int, is_open: Flags, residual: Floats, deviation: Floats, matrix: Floats) -> float:
     """The highest score that would be left if tag k were swept out."""
-    matrix = watch.swept
     worst = 0.0
-    for i in range(len(is_present)):
-        if i != k and is_present[i] and not watch.is_swept[i]:
+    for i in range(len(is_open)):
+        if i != k and is_open[i]:
             diagonal = matrix[i, i] - matrix[i, k] ** 2 / matrix[k, k]
-            product = residual[view, i] * matrix[i, i] - matrix[i, k] * residual[view, k]
-            worst = max(worst, abs(product) / np.sqrt(diagonal * matrix[i, i]) / _deviation(view, i, sums, watch))
+            product = residual[i] * matrix[i, i] - matrix[i, k] * residual[k]
+            worst = max(worst, abs(product) / np.sqrt(diagonal * matrix[i, i]) / deviation[i])
     return worst
 
 
-@njit(cache=True)
-def _note(
-    tick: int,
-    z: Floats,
-    is_present: Flags,
-    residual: Floats,
-    score: Floats,
-    sums: Sums,
-    fit: Fit,
-    watch: Watch,
-    findings: Findings,
-) -> None:
+@njit(cache=True, error_model="numpy")
+def _note(tick: int, fit: Fit, watch: Watch, row: _Row, findings: Findings) -> None:
     """Enters this tick's findings, and moves the smoothed readings on."""
+    is_present, z, residual, deviation, score = row
+    offset, implied_deviation, disagreement = findings
+    scale = fit.scale
     for i in range(len(is_present)):
         smoothed = z[SMOOTHED, i]
-        if watch.is_culprit[i] and is_present[i]:
-            findings.offset[tick, i] = residual[RAW, i] * fit.scale[i]
-            findings.implied_deviation[tick, i] = _deviation(RAW, i, sums, watch) * fit.scale[i]
+        if watch.is_culprit[i] & is_present[i]:
+            offset[tick, i] = residual[RAW, i] * scale[i]
+            implied_deviation[tick, i] = deviation[RAW, i] * scale[i]
             smoothed -= residual[SMOOTHED, i] * max(0.0, 1 - MOST_SMOOTHED / max(score[SMOOTHED, i], 1.0))
         elif watch.is_in_doubt[i]:
-            findings.disagreement[tick, i] = max(abs(residual[RAW, i]), abs(residual[SMOOTHED, i])) * fit.scale[i]
-        watch.smoothed[i] = fit.centre[i] + smoothed * fit.scale[i] if fit.scale[i] > 0 else np.nan
+            disagreement[tick, i] = max(abs(residual[RAW, i]), abs(residual[SMOOTHED, i])) * scale[i]
+        smoothed = fit.centre[i] + smoothed * scale[i]
+        watch.smoothed[i] = smoothed if scale[i] > 0 else np.nan
 
 
-@njit(cache=True)
-def _learn(row: Floats, z: Floats, is_present: Flags, residual: Floats, sums: Sums, fit: Fit, watch: Watch) -> None:
+@njit(cache=True, error_model="numpy")
+def _learn(sums: Sums, fit: Fit, watch: Watch, row: _Row) -> None:
     """Welford's update, with forgetting. An absent tag or a culprit enters with its implied value and variance."""
-    tags = len(row)
-    step = np.zeros(tags)
-    gain = np.zeros(tags)
+    rows, mean, covariance, calibrated, score_variance = sums
+    is_present, z, residual, _, _ = row
+    centre, scale, _ = fit
+    swept = watch.swept
+    is_swept = watch.is_swept
+    tags = len(is_present)
+    step, keep, implied_variance = np.empty((3, tags))
     for i in range(tags):
-        value = row[i]
-        if fit.scale[i] > 0:
-            standard = z[RAW, i] - residual[RAW, i] * watch.is_swept[i]
-            value = fit.centre[i] + fit.scale[i] * min(max(standard, -FARTHEST_LEARNED), FARTHEST_LEARNED)
+        value = watch.latest[i]
+        variance = _variance(swept[i, i], is_swept[i])
+        if scale[i] > 0:
+            standard = z[RAW, i] - residual[RAW, i] * is_swept[i]
+            value = centre[i] + scale[i] * min(max(standard, -FARTHEST_LEARNED), FARTHEST_LEARNED)
+        gain = 0.0
+        step[i] = 0.0
         if not np.isnan(value):
-            sums.rows[i] += 1
-            gain[i] = 1 / min(sums.rows[i], MEMORY)
-            step[i] = value - sums.mean[i] if sums.rows[i] > 1 else 0.0
-            sums.mean[i] = sums.mean[i] + gain[i] * step[i] if sums.rows[i] > 1 else value
-        if is_present[i] and not watch.is_swept[i]:
-            sums.calibrated[i] += 1
+            rows[i] += 1
+            gain = 1 / min(rows[i], MEMORY)
+            step[i] = value - mean[i] if rows[i] > 1 else 0.0
+            mean[i] = mean[i] + gain * step[i] if rows[i] > 1 else value
+        # Each tag fades at its own rate, in a form that keeps the matrix positive definite.
+        keep[i] = np.sqrt(1 - gain)
+        step[i] *= np.sqrt(gain) * keep[i]
+        implied_variance[i] = gain * variance * scale[i] ** 2 if is_swept[i] else 0.0
+        if is_present[i] and not is_swept[i]:
+            calibrated[i] += 1
             for view in range(VIEWS):
-                variance = sums.score_variance[view, i]
-                seen = min(
-                    residual[view, i] ** 2 / _variance(i, watch), BREAK**2 * max(sums.score_variance[view, i], 1)
-                )
-                sums.score_variance[view, i] += (seen - variance) / min(sums.calibrated[i], CALIBRATION_MEMORY)
-    # Each tag fades at its own rate, in a form that keeps the matrix positive definite.
-    keep = np.sqrt(1 - gain)
-    step *= np.sqrt(gain) * keep
+                seen = min(residual[view, i] ** 2 / variance, BREAK**2 * max(score_variance[view, i], 1))
+                score_variance[view, i] += (seen - score_variance[view, i]) / min(calibrated[i], CALIBRATION_MEMORY)
     for i in range(tags):
+        own_keep = keep[i]
+        own_step = step[i]
         for j in range(tags):
-            sums.covariance[i, j] = keep[i] * keep[j] * sums.covariance[i, j] + step[i] * step[j]
-        if watch.is_swept[i]:
-            sums.covariance[i, i] += gain[i] * _variance(i, watch) * fit.scale[i] ** 2
+            covariance[i, j] = own_keep * keep[j] * covariance[i, j] + own_step * step[j]
+        covariance[i, i] += implied_variance[i]
