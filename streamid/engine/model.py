@@ -29,12 +29,13 @@ from streamid.engine.batches.batches import Batches
 from streamid.engine.batches.process import Process
 from streamid.engine.failures import Failure, FailureKind, OnFailure
 from streamid.engine.forecasts.confirmation import missed_while_unconfirmed
-from streamid.engine.forecasts.evidence import ENOUGH_LABS, confirm_the_readings
+from streamid.engine.forecasts.evidence import ENOUGH_LABS
 from streamid.engine.forecasts.issuing import Issuer
 from streamid.engine.forecasts.predictor import Predictor
 from streamid.engine.forecasts.quality import Inspector
 from streamid.engine.forecasts.ramp import RampState
 from streamid.engine.forecasts.tuned import Submit, TunedForecaster, digest
+from streamid.engine.forecasts.verdicts import pass_verdicts
 from streamid.engine.inputs.cross_check import BreakState, Checked, CrossCheck
 from streamid.engine.inputs.features import Features
 from streamid.engine.inputs.history import TickHistory
@@ -351,27 +352,22 @@ class Model:
         self._process.follow(time)
         for lab in self._process.release(time):
             self._file(lab, may_queue=True)
-        if self.clerk.ledger.next_due <= time:
+        if (first_due := self.clerk.ledger.next_due) <= time:
             self.guarded(self.learner.activate, time)
-            self._accept_a_confirmed_break(time)
-            self._question_held_values()
+            self.guarded(pass_verdicts, self.predictor, self.cross_check, first_due, time)
+            self.guarded(self._question_held_values)
             self.learner.set_aside(time)  # any that a failed model has left
         if self._rebuild_at is not None and self._rebuild_at <= time:
             self._rebuild_at = None
             self.guarded(self.learner.relearn)
 
-    def _accept_a_confirmed_break(self, time: int) -> None:
-        check = self.cross_check
-        if check.is_broken:
-            outputs = filter(None, self.predictor.standing)
-            if all(confirm_the_readings(results, check.changed_at, check.accepted_at) for results in outputs):
-                check.accept(time)
-
     def _question_held_values(self) -> None:
-        for results, tags in zip(self.predictor.series, self.inspector.tags_behind, strict=True):
+        doubted_since = self.sensors.state["doubted_since"]
+        for output, results in enumerate(self.predictor.series if doubted_since.any() else ()):
             if results:
-                unconfirmed, is_far = missed_while_unconfirmed(results, self.sensors.state["doubted_since"])
-                self.sensors.note_miss(unconfirmed & tags, is_far)
+                response_time = self.predictor.response_time(output)
+                unconfirmed, is_far = missed_while_unconfirmed(results, doubted_since, response_time)
+                self.sensors.note_miss(unconfirmed & self.inspector.tags_behind[output], is_far)
 
     def guarded(self, work: Callable[..., T], *arguments: object) -> T | None:
         """Runs work that needs the forecaster. None if the model is failed, or fails in it."""

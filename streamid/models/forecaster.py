@@ -152,6 +152,12 @@ class Forecaster:
             members={self.trace_names[row]: weights[row] for row, prior in enumerate(self._prior) if prior},
         )
 
+    def response_ticks(self, output: int) -> int:
+        """After so many, half of each input's response has shown. 0 before the first sample."""
+        self._catch_up()
+        joint = self._reference.joints.get(output)
+        return 0 if joint is None else joint.response_ticks
+
     def greatest_age(self, output: int) -> int:
         """In ticks: the furthest into its batch that a sample reaches. 0 if none has a batch."""
         return max((sample.batch.age for sample in self._samples[output].retained() if sample.batch), default=0)

@@ -49,13 +49,13 @@ def is_clock_confirmed(results: ResultSeries, guessed_at: int) -> bool:
     return sum(_confirms(point, results) for point in since[-LABS_FOR_A_CLOCK:]) == LABS_FOR_A_CLOCK
 
 
-def missed_while_unconfirmed(results: ResultSeries, doubted_since: Times) -> tuple[Flags, bool]:
+def missed_while_unconfirmed(results: ResultSeries, doubted_since: Times, response_time: int) -> tuple[Flags, bool]:
     """The tags that were unconfirmed when the newest result failed to confirm them, and whether it missed by far."""
     newest = results.points[-1]
     error = abs(newest.value - newest.forecast.value)
-    tags = (doubted_since > 0) & (doubted_since <= newest.sampled_at) & (error > 0)
+    tags = (doubted_since > 0) & (doubted_since <= newest.sampled_at) & (error > 0) & (not _confirms(newest, results))
     if tags.any():
-        tags &= doubted_since > last_confirmed(results, LABS_FOR_A_HELD_VALUE)
+        tags &= doubted_since > last_confirmed(results, LABS_FOR_A_HELD_VALUE) - response_time
     return tags, bool(error > newest.forecast.width)
 
 

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from streamid.engine.forecasts.scores import ResultPoint, Scorecard
+from streamid.engine.forecasts.scores import Scorecard
 from streamid.engine.forecasts.series import ResultSeries
 from streamid.values.times import NEVER
 
@@ -16,7 +16,6 @@ DEBT_PER_HALF_WIDTH = 1.5  # beyond the interval; the miss itself costs 1
 DEBT_LIMIT = 4.0  # also the most that one result adds, so that after a lone far miss the next hit is enough
 MOST_DEBT = 8.0  # five hits earn `good` back after any trouble
 CONFIRMING_LABS = 3  # to show that the forecasts hold in spite of a fault
-NEW_NORMAL_LABS = 2  # in a row, to show that readings which broke from the others were right
 PEAK = 3.5  # standard deviations of the recent results, from their mean
 NEAR_ZERO = 0.1  # of the results' range
 PILED_AT_ZERO = 0.1  # the share of the results that are so near it, if zero is the output's floor
@@ -48,18 +47,6 @@ def confirmed_since(results: ResultSeries) -> int:
     return hits[-CONFIRMING_LABS].sampled_at if len(hits) >= CONFIRMING_LABS else NEVER
 
 
-def confirm_the_readings(results: ResultSeries, break_changed_at: int, accepted_at: int) -> bool:
-    """Whether the newest results that were sampled during a break side with the readings as they came.
-
-    The last must be from the present break. The one before may be from an earlier one, so that a way of running which
-    comes and goes is accepted too.
-    """
-    in_breaks = [p for p in results.recent.points if p.sampled_at > accepted_at and not math.isnan(p.forecast.as_read)]
-    newest = in_breaks[-NEW_NORMAL_LABS:]
-    is_enough = len(newest) == NEW_NORMAL_LABS and newest[-1].sampled_at >= break_changed_at
-    return is_enough and all(map(_sides_with_the_readings, newest))
-
-
 def checked_levels(results: ResultSeries) -> tuple[float, float]:
     """A forecast below the first or above the second is a peak that too few results have reached."""
     values = results.recent.values
@@ -77,11 +64,3 @@ def has_floor_at_zero(results: ResultSeries) -> bool:
         return False
     values = results.recent.values
     return bool(np.mean(values <= NEAR_ZERO * results.highest) >= PILED_AT_ZERO)
-
-
-def _sides_with_the_readings(point: ResultPoint) -> bool:
-    forecast = point.forecast
-    error = abs(point.value - forecast.as_read)
-    error_as_issued = abs(point.value - forecast.value)
-    is_hit = error <= forecast.as_read_half_width
-    return error < error_as_issued / 2 or (is_hit and error <= error_as_issued + forecast.as_read_half_width / 2)

@@ -57,6 +57,7 @@ class Predictor:
             i: spec.outputs.index(given.reference) for i, given in enumerate(settings) if given.reference
         }
         formulas = [calc.get(name) for name in spec.names_read(calc)] + [given.baseline for given in settings]
+        self._longest_delay = max(spec.horizon, *(spec.of_input(name).delay for name in spec.inputs))
         self._settings_digest = digest((formulas, spec.horizon, [spec.of_input(name).delay for name in spec.inputs]))
         self.start_empty(categories)
 
@@ -158,6 +159,10 @@ class Predictor:
     def greatest_age(self, output: int) -> int:
         """In ticks: the furthest into its batch that a learned result reaches."""
         return (self._approved or self._adaptive).forecaster.greatest_age(output)
+
+    def response_time(self, output: int) -> int:
+        """How long the slowest input takes to show half of a move in this output."""
+        return self._longest_delay + self._adaptive.forecaster.response_ticks(output) * self._spec.every
 
     def evidence(self, output: int) -> int:
         """How many results stand behind this output's forecast."""

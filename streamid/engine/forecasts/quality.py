@@ -167,10 +167,13 @@ class Inspector:
         settings = self._spec.of_output(self._spec.outputs[output])
         natural = WIDEST * (series.highest - series.lowest) if len(series) >= ENOUGH_FOR_A_RANGE else 0
         is_free_below = settings.min is None
+        response_time = self._predictor.response_time(output)  # a result that was sampled sooner confirms nothing
         limits = self._limits[output]
         limits["overdue_at"] = series.overdue_at
-        limits["confirmed_since"] = evidence.confirmed_since(self._predictor.standing[output])
-        limits["held_confirmed_at"] = confirmation.last_confirmed(series, confirmation.LABS_FOR_A_HELD_VALUE)
+        limits["confirmed_since"] = evidence.confirmed_since(self._predictor.standing[output]) - response_time
+        limits["held_confirmed_at"] = (
+            confirmation.last_confirmed(series, confirmation.LABS_FOR_A_HELD_VALUE) - response_time
+        )
         limits["widest"] = settings.max_width or natural or np.inf
         limits["low"] = 0.0 if is_free_below and evidence.has_floor_at_zero(series) else settings.low
         limits["oldest"] = (self._spec.batch and OLDEST * self._predictor.greatest_age(output)) or np.inf

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import Archive, positions
-from streamid.engine.inputs.faults import HEALTHY
+from streamid.engine.inputs.faults import FROZEN, HEALTHY
 from streamid.engine.inputs.features import Features
 from streamid.engine.inputs.habits import Habits
 from streamid.engine.inputs.relations import VIEWS, Findings, Fit, Sums, Watch, check_rows
@@ -98,7 +98,7 @@ class CrossCheck:
             is_swept=np.zeros(count, bool),
             swept=np.eye(count),
         )
-        self._habits = Habits(spec, tags, saved.habits)
+        self.habits = Habits(spec, tags, saved.habits)
         if learned := archive.state(name, "relations", _Learned):
             self._restore(learned, spec.former_names(tags))
         self._is_saved = True
@@ -112,12 +112,13 @@ class CrossCheck:
         return self._named(self._watch.is_culprit)
 
     def check(self, times: Times, rows: Rows, is_armed: bool, checked: Checked) -> bool:
-        """Fills in `checked`. Unless armed, it only learns. Returns whether it has replaced a reading in `rows`."""
+        """Fills in `checked`. Unless armed, it only learns. Returns whether it has changed `rows`."""
         present = rows.present
         is_usable = (rows.fault == HEALTHY) & (self._lowest <= present) & (present <= self._highest)
         readings = np.where(is_usable & self._features.is_measurement, present, np.nan)
         teaches = times % self._lesson_every == 0
         before = self._is_involved
+        is_frozen = np.empty(readings.shape, bool)
         done = 0
         while done < len(times):
             room = self._solve_at - self._lessons
@@ -127,27 +128,30 @@ class CrossCheck:
             )
             is_replaced = checked.findings.implied_deviation[start:done] > 0
             doubts = checked.findings.disagreement[start:done]
-            self._habits.check(readings[start:done], is_armed, is_replaced, self._fit.scale, doubts)
+            is_frozen[start:done] = self.habits.check(
+                readings[start:done], is_armed, is_replaced, self._fit.scale, doubts
+            )
             self._lessons += lessons
             self._is_saved &= not lessons
             if self._lessons >= self._solve_at:
                 self._solve()
         is_replaced = checked.findings.implied_deviation > 0
         is_involved = is_replaced | (checked.findings.disagreement > 0)
+        rows.fault[is_frozen] = FROZEN
         if not is_involved.any():
-            return False
+            return bool(is_frozen.any())
         takes_in_another = (is_involved & ~np.vstack([before, is_involved[:-1]])).any(axis=1)
         changed_at = np.maximum.accumulate(np.where(takes_in_another, times, self.changed_at))
         checked.changed_at[:] = np.where(is_involved.any(axis=1), changed_at, NEVER)
         self.changed_at = int(changed_at[-1])
         rows.value[is_replaced] -= checked.findings.offset[is_replaced]
         rows.mean[is_replaced] -= checked.findings.offset[is_replaced]
-        return bool(is_replaced.any())
+        return bool((is_replaced | is_frozen).any())
 
     def accept(self, time: int) -> None:
         """Makes the present state a normal one, since labs have confirmed its readings."""
         self.accepted_at = time
-        self._habits.accept()
+        self.habits.accept()
         if not self._is_involved.any():
             return
         state = np.where(np.isnan(self._watch.latest), self._watch.smoothed, self._watch.latest)
@@ -171,14 +175,14 @@ class CrossCheck:
             smoothed=dict(zip(self._tags, self._watch.smoothed.tolist(), strict=True)),
             culprits=self.culprits,
             in_doubt=self._named(self._watch.is_in_doubt),
-            habits=self._habits.save(),
+            habits=self.habits.save(),
             changed_at=self.changed_at,
             accepted_at=self.accepted_at,
         )
 
     @property
     def _is_involved(self) -> Flags:
-        return self._watch.is_culprit | self._watch.is_in_doubt | self._habits.is_in_doubt
+        return self._watch.is_culprit | self._watch.is_in_doubt | self.habits.is_in_doubt
 
     def _named(self, flags: Flags) -> list[str]:
         return [tag for tag, flag in zip(self._tags, flags, strict=True) if flag]

@@ -67,8 +67,7 @@ HARMLESS = 1.5  # times the tag's usual move: after a real rest it goes on from 
 ON_TIME = 0.25  # a gap that differs from the one before by less than this share of it
 PERIODIC_SHARE = 0.5  # of gaps on time. By chance, a tag that is sent on change has about a tenth
 ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
-FLICKER_DIGITS = 2.5  # a tag is still while it stays within so many of its smallest steps,
-FLICKER_SHARE = 0.4  # or within this share of its usual move at its quietest
+FLICKER_DIGITS = 2.5  # a tag is still while it stays within so many of its smallest steps
 SHUT_OFF = 0.02  # of its range. A tag that rests so near zero is shut off, and does not drift away unseen
 USUAL_OVER = 100  # changes. Spikes are found only after so many
 LARGEST_MOVE = 5  # times the usual one: a step counts for no more towards that
@@ -313,9 +312,8 @@ def _learn_move(tag: Any, stamp: int, value: float, move: float, every: int) -> 
             _learn_value_rest(tag, tag.still, still, stamp, is_harmless, every)
         tag.moved = stamp
         tag.still_at = value
-        tag.still_band = FLICKER_SHARE * tag.quietest_move
         if tag.flat.count >= ENOUGH_RESTS and tag.smallest_move < np.inf:
-            tag.still_band = max(tag.still_band, FLICKER_DIGITS * tag.smallest_move)
+            tag.still_band = FLICKER_DIGITS * tag.smallest_move
 
 
 @njit(cache=True)
@@ -333,10 +331,8 @@ def _learn_usual_move(tag: Any, move: float) -> None:
     count = tag.flat.count
     if count <= ENOUGH_RESTS:  # a geometric mean, since nothing can yet tell a wild reading from a real one
         tag.usual_move = move ** (1 / count) * tag.usual_move ** (1 - 1 / count)
-        tag.quietest_move = tag.usual_move
     else:
         tag.usual_move += (min(move, LARGEST_MOVE * tag.usual_move) - tag.usual_move) / min(count, USUAL_OVER)
-        tag.quietest_move = min(tag.usual_move, tag.quietest_move + FADE * (tag.usual_move - tag.quietest_move))
 
 
 @njit(cache=True)

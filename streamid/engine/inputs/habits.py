@@ -6,7 +6,8 @@ the readings still jitter: its line may be plugged. There are several bands, sin
 noise. A tag leaves a band of width b after a mean time τ, so by the law of diffusion a calm of length t hides a move of
 about b·√(t/τ).
 
-Either may be real. So the reading stands, and is in doubt until the labs have confirmed it.
+Either may be real. So the reading stands, and is in doubt until the labs have confirmed it. A calm that they
+refute is a frozen tag. Their verdict on a calm lapses in time, so that neither mistake can last.
 """
 
 from typing import Any
@@ -17,24 +18,34 @@ from numba import njit
 from streamid.config.plant import ModelSpec
 from streamid.models.contract import Flags, Floats
 
-BANDS = (2.0, 4.0, 8.0)  # in usual moves from tick to tick. White noise needs about five
+BANDS = (0.5, 1.0, 2.0, 4.0, 8.0)  # in usual moves from tick to tick. White noise needs about five
 FEWEST_MOVES = 200  # before a tag is judged
 MOVES_REMEMBERED = 2000
 STEP = 2.0  # times its largest move
+FIRST_MOVES = 30  # after these, its largest move grows by at most
+MOST_GROWTH = 1.25  # at a time, so that one stop of the plant does not blunt the alarm
+FADE = 1e-4  # of the largest move, at each move
+HABITUAL_STEPS = 3  # confirmed ones: a fault and its repair are only two
 FEWEST_STAYS = 30  # in a band
 CALM = 1.5  # times its longest stay
-JITTERING = 0.5  # the share of a stay's ticks in which the reading changes. `faults.py` judges a flat one
-ACCEPTED_CALM = 4  # times as long as the one that labs have confirmed: so long a stay is normal from then on
+JITTERING = 0.5  # of the tag's usual rate of changes. `faults.py` judges a stay with fewer
+VERDICT_LASTS = 3  # times the calm's length so far
+CONFIRMED = 1
+REFUTED = -1
 
 _BY_BAND = (len(BANDS),)
 _STATE = np.dtype(
     [
+        ("may_rest", "i8"),  # it has its own `frozen_after`
         ("value", "f8"),
         ("age", "i8"),  # of that value, in ticks; 0 if there is none
+        ("ticks", "i8"),
+        ("change_rate", "f8"),  # the share of them in which it changes
         ("moves", "i8"),
         ("usual_move", "f8"),
         ("largest_move", "f8"),
         ("step", "f8"),  # the sum of the steps that are in doubt
+        ("confirmed_steps", "i8"),
         ("low", "f8", _BY_BAND),  # this and the next three describe the present stay
         ("high", "f8", _BY_BAND),
         ("length", "i8", _BY_BAND),
@@ -42,6 +53,9 @@ _STATE = np.dtype(
         ("stays", "i8", _BY_BAND),
         ("mean_length", "f8", _BY_BAND),
         ("longest", "i8", _BY_BAND),
+        ("calm", "i8"),  # the length of the present one, or 0
+        ("verdict", "i8"),  # of the labs on it: CONFIRMED, REFUTED or 0
+        ("verdict_until", "i8"),  # a length
         ("doubt", "f8"),  # by how much its newest reading may be off
     ]
 )
@@ -57,24 +71,47 @@ class Habits:
         for column, tag in enumerate(tags):
             if stored := saved.get(self._keys[column], saved.get(f"{spec.every} {spec.of_input(tag).was}")):
                 self._state[column] = np.frombuffer(stored, _STORED)[0]
+            self._state["may_rest"][column] = spec.of_input(tag).frozen_after is not None
 
     @property
     def is_in_doubt(self) -> Flags:
         return self._state["doubt"] > 0
 
-    def check(self, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats) -> None:
-        """Raises `doubts` where a habit is broken. `scales` are the tags' standard deviations; the rest is by tick."""
-        _check(self._state, readings, is_armed, is_replaced, scales, doubts)
+    def check(self, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats) -> Flags:
+        """Raises `doubts` where a habit is broken, and returns where a tag is frozen. All but `scales` is by tick."""
+        return _check(self._state, readings, is_armed, is_replaced, scales, doubts)
 
     def accept(self) -> None:
-        _accept(self._state)
+        """Labs have confirmed the readings."""
+        state = self._state
+        state["confirmed_steps"] += state["step"] != 0
+        habitual = abs(state["step"]) * (state["confirmed_steps"] >= HABITUAL_STEPS)
+        state["largest_move"] = np.maximum(state["largest_move"], habitual)
+        self._pass_verdict(CONFIRMED)
+        state["step"] = 0.0
+        state["doubt"] = 0.0
+
+    def refute(self) -> None:
+        """A lab has missed the forecast from the readings by far, and by no more than their doubt allowed for."""
+        if np.count_nonzero(self._state["calm"]) <= max(1, len(self._state) / 2):  # else the plant is at rest
+            self._pass_verdict(REFUTED)
+
+    def reopen(self) -> None:
+        """A lab has missed by far, so a calm that was confirmed is in doubt again."""
+        self._state["verdict"][self._state["verdict"] == CONFIRMED] = 0
 
     def save(self) -> dict[str, bytes]:
         return {key: row.tobytes() for key, row in zip(self._keys, self._state.astype(_STORED), strict=True)}
 
+    def _pass_verdict(self, verdict: int) -> None:
+        is_open = self.is_in_doubt & (self._state["calm"] > 0)
+        self._state["verdict"][is_open] = verdict
+        self._state["verdict_until"][is_open] = (1 + VERDICT_LASTS) * self._state["calm"][is_open]
+
 
 @njit(cache=True, error_model="numpy")
-def _check(state: Any, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats) -> None:
+def _check(state: Any, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats) -> Flags:
+    is_frozen = np.zeros(readings.shape, np.bool_)
     for tick in range(len(readings)):
         steps = 0
         for column in range(len(state)):
@@ -86,18 +123,17 @@ def _check(state: Any, readings: Floats, is_armed: bool, is_replaced: Flags, sca
                 tag.age += tag.age > 0
                 tag.doubt = 0.0
                 continue
-            move = value - tag.value if tag.age else 0.0
-            if is_armed and steps == 1 and _is_step(tag, value):
-                tag.step += move
-            elif move:
-                _learn_move(tag, abs(move) / np.sqrt(tag.age))
-            if abs(tag.step) <= tag.largest_move or is_replaced[tick, column]:  # it is back, or others speak for it
-                tag.step = 0.0
-            tag.value = value
-            tag.age = 1
-            hidden = min(_follow_stays(tag, value, move != 0), 2 * scales[column])
-            tag.doubt = max(abs(tag.step), hidden) if is_armed and not is_replaced[tick, column] else 0.0
+            is_judged = is_armed and not is_replaced[tick, column]
+            has_changed = tag.age > 0 and value != tag.value
+            _follow_moves(tag, value, has_changed, is_judged and steps == 1)
+            tag.step *= is_judged
+            hidden = min(_follow_stays(tag, value, has_changed), 2 * scales[column])
+            if not 0 < tag.calm <= tag.verdict_until:
+                tag.verdict = 0
+            tag.doubt = max(abs(tag.step), 0.0 if tag.verdict else hidden) * is_judged
             doubts[tick, column] = max(doubts[tick, column], tag.doubt)
+            is_frozen[tick, column] = is_judged and tag.verdict == REFUTED
+    return is_frozen
 
 
 @njit(cache=True, inline="always")
@@ -106,56 +142,58 @@ def _is_step(tag: Any, value: float) -> bool:
 
 
 @njit(cache=True, inline="always")
-def _learn_move(tag: Any, move: float) -> None:
-    tag.moves += 1
-    tag.largest_move = max(tag.largest_move, move)
-    if not tag.doubt:
-        tag.usual_move += (move - tag.usual_move) / min(tag.moves, MOVES_REMEMBERED)
+def _follow_moves(tag: Any, value: float, has_changed: bool, is_alone: bool) -> None:
+    if _is_step(tag, value):
+        if is_alone:
+            tag.step += value - tag.value
+    elif has_changed:
+        move = abs(value - tag.value) / np.sqrt(tag.age)
+        if tag.moves >= FIRST_MOVES:
+            move = min(move, MOST_GROWTH * tag.largest_move)
+        tag.moves += 1
+        if not tag.calm:
+            tag.largest_move = max(tag.largest_move * (1 - FADE), move)
+            tag.usual_move += (move - tag.usual_move) / min(tag.moves, MOVES_REMEMBERED)
+    if abs(tag.step) <= tag.largest_move:  # it is back
+        tag.step = 0.0
+    tag.ticks += 1
+    tag.change_rate += (has_changed - tag.change_rate) / min(tag.ticks, MOVES_REMEMBERED)
+    tag.value = value
+    tag.age = 1
 
 
 @njit(cache=True, inline="always")
 def _follow_stays(tag: Any, value: float, has_changed: bool) -> float:
     """Returns how far a calm may have hidden the truth, or 0."""
     hidden = 0.0
+    tag.calm = 0
     for band in range(len(BANDS)):
         width = BANDS[band] * tag.usual_move
         tag.low[band] = min(tag.low[band], value)
         tag.high[band] = max(tag.high[band], value)
         tag.length[band] += 1
         tag.changes[band] += has_changed
+        length = tag.length[band]
+        is_jittering = tag.changes[band] > JITTERING * tag.change_rate * length
+        is_known = tag.stays[band] >= FEWEST_STAYS and tag.moves >= FEWEST_MOVES and not tag.may_rest
+        is_calm = is_jittering and is_known and length > CALM * tag.longest[band]
         if tag.high[band] - tag.low[band] > width:
-            _end_stay(tag, band, value)
-        elif _is_calm(tag, band) and abs(value) > width:  # near zero, it is shut off
-            hidden = max(hidden, width * np.sqrt(tag.length[band] / tag.mean_length[band]))
+            if is_jittering:  # one plugged line must not blunt the alarm
+                _learn_stay(
+                    tag, band, int(CALM * tag.longest[band]) if is_calm and tag.verdict != CONFIRMED else length
+                )
+            tag.low[band] = value
+            tag.high[band] = value
+            tag.length[band] = 0
+            tag.changes[band] = 0
+        elif is_calm and abs(value) > width:  # near zero, it is shut off
+            hidden = max(hidden, width * np.sqrt(length / tag.mean_length[band]))
+            tag.calm = max(tag.calm, length)
     return hidden
 
 
 @njit(cache=True, inline="always")
-def _is_calm(tag: Any, band: int) -> bool:
-    is_overlong = tag.stays[band] >= FEWEST_STAYS and tag.length[band] > CALM * tag.longest[band]
-    return is_overlong and tag.moves >= FEWEST_MOVES and tag.changes[band] > JITTERING * tag.length[band]
-
-
-@njit(cache=True, inline="always")
-def _end_stay(tag: Any, band: int, value: float) -> None:
-    if tag.changes[band] > JITTERING * tag.length[band]:
-        # One plugged line must not blunt the alarm.
-        length = min(tag.length[band], 2 * tag.longest[band]) if _is_calm(tag, band) else tag.length[band]
-        tag.stays[band] += 1
-        tag.mean_length[band] += (length - tag.mean_length[band]) / min(tag.stays[band], MOVES_REMEMBERED)
-        tag.longest[band] = max(tag.longest[band], length)
-    tag.low[band] = value
-    tag.high[band] = value
-    tag.length[band] = 0
-    tag.changes[band] = 0
-
-
-@njit(cache=True)
-def _accept(state: Any) -> None:
-    for tag in state:
-        tag.largest_move = max(tag.largest_move, abs(tag.step))
-        tag.step = 0.0
-        tag.doubt = 0.0
-        for band in range(len(BANDS)):
-            if _is_calm(tag, band):
-                tag.longest[band] = ACCEPTED_CALM * tag.length[band]
+def _learn_stay(tag: Any, band: int, length: int) -> None:
+    tag.stays[band] += 1
+    tag.mean_length[band] += (length - tag.mean_length[band]) / min(tag.stays[band], MOVES_REMEMBERED)
+    tag.longest[band] = max(tag.longest[band], length)

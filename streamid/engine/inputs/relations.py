@@ -96,7 +96,9 @@ def check_rows(
 ) -> tuple[int, int]:
     """Works through (ticks, tags) from `start`, until `most_lessons` rows are learned. Returns where, and how many."""
     shape = (VIEWS, readings.shape[1])
-    row = _Row(np.zeros(readings.shape[1], np.bool_), np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape))
+    row = _Row(
+        np.zeros(readings.shape[1], np.bool_), np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    )
     lessons = 0
     for tick in range(start, len(readings)):
         _standardise(readings[tick], fit, watch, row)

@@ -214,7 +214,6 @@ def _from_format_1(learned: dict[str, Any]) -> dict[str, Any]:
     converted = learned | {
         "gap": rest("gap"),
         "flat": rest("flat"),
-        "quietest_move": learned["usual_move"],
         "moved": learned["stamp"],
         "has_reading": learned["stamp"] > NEVER,
         "is_retained": learned["kind"] == UNKNOWN_AGE,

@@ -38,7 +38,6 @@ LEARNED = [
     ("low", "f8"),
     ("high", "f8"),
     ("usual_move", "f8"),
-    ("quietest_move", "f8"),  # the least that `usual_move` has been
     ("smallest_move", "f8"),
     ("last_gap", "i8"),
     ("period", "i8"),  # the last gap that was on time

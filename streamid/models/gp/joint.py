@@ -72,6 +72,8 @@ class Joint:
         self.scales = tuned.scales
         self.columns = tuned.columns
         self.limits = gain_limits(design, output, tuned.columns, tuned.scales)
+        half_way = (tuned.responses.cumsum(axis=1) < 0.5).sum(axis=1).max()  # a row of the window
+        self.response_ticks = sum(design.row_spans[: half_way + 1]) - 1
         self.samples: list[StoredSample] = []
         self.variants = {
             name: FittedVariant(variant, tuned.fits[name], tuned, design.row_spans)

@@ -5,7 +5,7 @@ import pytest
 
 from streamid.engine.records import UNKNOWN_AGE
 from streamid.values.times import SECOND
-from tests.bench import Bench, Plant, at
+from tests.bench import MODEL, Bench, Plant, at
 
 UNCONFIRMED = "speed may have changed while the link was lost, and no lab has confirmed it"
 LOST = 265  # the tick after which the link is lost for three seconds
@@ -89,6 +89,20 @@ def test_a_set_point_that_is_next_heard_with_its_old_value_may_have_been_away():
     bench.step(plant.rows(315, 316, lambda tag, tick: tag == "speed"), now=at(315))
     assert bench.series().quality[-1] == "uncertain"
     assert np.isnan(bench.model.learner.window_of(0, "id:S290")[:, 1]).all()
+
+
+def test_a_lab_that_was_sampled_within_the_dead_time_confirms_nothing():
+    plant = Plant(420)
+    speed = 900.0 + 30 * np.random.default_rng(0).integers(-2, 3, 420)[np.arange(420) // 13]
+    speed[380:] = np.where(np.arange(380, 420) < 397, 930, 870)
+    plant.y += 0.1 * (plant.sensors["speed"] - np.roll(speed, 7))
+    plant.sensors["speed"] = speed
+    plant.noise[380:] = 0
+    rows = plant.rows(silent=lambda tag, tick: tag == "speed" and (tick == 397 or speed[tick] == speed[tick - 1]))
+    bench = Bench(MODEL.replace('"4m"', '"12m"'), clock="wall")
+    bench.play_live([row for row in rows if row[1] < at(397)], plant.labs()[:39]).engine.lose_link()
+    series = bench.play_live([row for row in rows if row[1] >= at(397)], plant.labs()[39:]).series()
+    assert series.quality[395] == "good" and "good" not in series.quality[397:]
 
 
 def test_a_long_absence_touches_little_history():

@@ -171,7 +171,7 @@ def test_a_set_point_that_moves_in_bursts_soon_may_rest():
     assert not any("speed" in reason for at_tick in reasons[600:] for reason in at_tick)
 
 
-@pytest.mark.parametrize(("digits", "flicker"), [(2, [0, 0.01]), (0, [-1, 0, 1]), (9, np.linspace(0, 0.3, 50))])
+@pytest.mark.parametrize(("digits", "flicker"), [(2, [0, 0.01]), (0, [-1, 0, 1])])
 def test_a_stuck_reading_whose_last_digit_flickers_is_frozen(digits, flicker):
     plant = Plant(500)
     speed = plant.sensors["speed"] = plant.sensors["speed"].round(digits)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.bench import Bench, Plant, misled, run, wander
+from tests.bench import MODEL, Bench, Plant, misled, run, wander
 
 START = 1500
 TICKS = 1800
@@ -20,7 +20,7 @@ def lone_tags(seed, noise=0.0):
     return plant, random
 
 
-@pytest.mark.parametrize("noise, jitter", [(0.0, 0.07), (0.15, 0.15)])
+@pytest.mark.parametrize("noise, jitter", [(0.0, 0.005), (0.0, 0.07), (0.15, 0.15)])
 def test_a_plugged_line_is_found_although_its_reading_still_jitters(noise, jitter):
     plant, random = lone_tags(1, noise)
     plant.sensors["feed"][START:] = plant.sensors["feed"][START] + random.normal(0, jitter, TICKS - START)
@@ -69,3 +69,25 @@ def test_tags_that_step_together_show_a_move_of_the_plant():
     plant = stepped(is_real=True)
     plant.sensors["power"][START + 1 :] -= 2 * np.sign(plant.sensors["power"][START])
     assert not any(BROKEN in reasons for reasons in run(plant).series().reasons)
+
+
+def test_a_calm_that_a_lab_refutes_is_a_frozen_tag_and_is_not_learned_from():
+    plant, random = lone_tags(1)
+    plant.sensors["feed"][START:] = plant.sensors["feed"][START] + random.normal(0, 0.07, TICKS - START)
+    bench = run(plant)
+    assert "feed is frozen" in bench.series().reasons[START + 150]
+    assert np.isnan(bench.model.learner.window_of(0, "id:S1640")[0, 0])
+
+
+def test_one_stop_of_the_plant_does_not_blunt_the_alarm():
+    plant = stepped(is_real=False)
+    for readings in plant.sensors.values():
+        readings[1002:1030] = 0
+    assert BROKEN in run(plant).series().reasons[START + 2]
+
+
+def test_an_output_that_is_seldom_sampled_does_not_keep_the_doubt_open():
+    plant = stepped(is_real=True)
+    labs = plant.labs() + plant.labs("z")[::12]
+    series = run(plant, MODEL.replace('["y"]', '["y", "z"]'), labs=labs).series()
+    assert series.width[START + 100] < 2 * series.width[START - 1]
