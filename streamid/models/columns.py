@@ -29,11 +29,14 @@ MOST_COMPONENTS = 40
 SAMPLED_LAGS = 8  # rows of each window that are enough for means and correlations
 
 
+_NO_GAPS = np.empty((0, 0, 0))
+
+
 class Standardised(NamedTuple):
     """Windows as the models read them. The arrays are (windows, columns, lags)."""
 
     z: Floats  # the readings in standard deviations, with the gaps filled
-    uncertainty: Floats  # the standard deviation of each fill, and 0 for a real reading
+    uncertainty: Floats  # the standard deviation of each fill, and 0 for a real reading. Empty without gaps
     has_gaps: bool
 
 
@@ -73,11 +76,12 @@ class Columns:
 
     def scaled(self, windows: Floats) -> Standardised:
         """With the gaps at their columns' centres."""
-        z, uncertainty = np.empty((2, len(windows), len(self.source), windows.shape[1]))
-        has_gaps = _scale(
-            windows, self.source, self.is_grade, self.code, self.centre, self.scale, self.limit, z, uncertainty
-        )
-        return Standardised(z, uncertainty, has_gaps)
+        z, has_gaps = _scale(windows, self.source, self.is_grade, self.code, self.centre, self.scale, self.limit)
+        if not has_gaps:
+            return Standardised(z, _NO_GAPS, False)
+        is_gap = ~np.isfinite(windows).transpose(0, 2, 1)[:, self.source]
+        z[is_gap] = 0.0
+        return Standardised(z, np.ascontiguousarray(is_gap, np.float64), True)
 
     def standardise(self, windows: Floats) -> Standardised:
         scaled = self.scaled(windows)
@@ -102,7 +106,7 @@ def fit_columns(
     samples: list[StoredSample], inputs: list[int], bounded: list[int], categories: tuple[int, ...], lags: int = 0
 ) -> Columns:
     """Columns for the `bounded` inputs, then for those other `inputs` that have moved. `lags` limits the rows read."""
-    lags = lags or len(samples[0].offsets)
+    lags = lags or samples[0].lags
     spread_out = np.arange(0, lags, -(-lags // SAMPLED_LAGS))
     windows = windows_of(samples, spread_out)
     found = _columns_of(windows.reshape(-1, windows.shape[2]), inputs, bounded, categories)
@@ -179,29 +183,29 @@ def _centres_and_scales(readings: Floats, categories: tuple[int, ...]) -> tuple[
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _scale(
-    windows: Floats,
-    source: Ints,
-    is_grade: Flags,
-    code: Floats,
-    centre: Floats,
-    scale: Floats,
-    limit: Floats,
-    z: Floats,
-    uncertainty: Floats,
-) -> bool:
-    gaps = 0
-    for i in range(len(windows)):
+    windows: Floats, source: Ints, is_grade: Flags, code: Floats, centre: Floats, scale: Floats, limit: Floats
+) -> tuple[Floats, bool]:
+    """Also whether any reading is missing. What such a one becomes is undefined."""
+    count, lags, _ = windows.shape
+    z = np.empty((count, len(source), lags))
+    read = 0
+    for i in range(count):
         for c in range(len(source)):
+            k = np.uint64(source[c])
+            for lag in range(lags):
+                z[i, c, lag] = windows[i, lag, k]
+        for c in range(len(source)):
+            own_centre = centre[c]
+            own_limit = limit[c]
+            own_code = code[c]
+            is_compared = is_grade[c]
             inverse_scale = 1 / scale[c]
-            for lag in range(windows.shape[1]):
-                x = windows[i, lag, source[c]]
-                is_read = abs(x) < np.inf
-                if is_grade[c]:
-                    x = 1.0 if x == code[c] else 0.0
-                z[i, c, lag] = min(max((x - centre[c]) * inverse_scale, -limit[c]), limit[c]) if is_read else 0.0
-                uncertainty[i, c, lag] = 0.0 if is_read else 1.0
-                gaps += not is_read
-    return gaps > 0
+            for lag in range(lags):
+                x = z[i, c, lag]
+                read += abs(x) < np.inf
+                x = np.float64(x == own_code) if is_compared else x
+                z[i, c, lag] = min(max((x - own_centre) * inverse_scale, -own_limit), own_limit)
+    return z, read < z.size
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

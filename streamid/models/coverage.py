@@ -57,7 +57,6 @@ class Coverage:
             self._start_afresh(columns)
         if added := samples[len(self._samples) :]:
             self._add(added)
-            self._find_holes(samples)
         self._samples = samples
 
     def check(self, windows: Floats, distance: Floats, strange: Ints, new_grade: Flags) -> None:
@@ -68,6 +67,7 @@ class Coverage:
 
     def _start_afresh(self, columns: Columns) -> None:
         self._samples = []
+        self._vouching: list[StoredSample] = []
         self._columns = columns
         self._grades: Counter[tuple[int, float]] = Counter()
         inputs = self._inputs
@@ -85,20 +85,27 @@ class Coverage:
         self._ranges.scale[columns.source[used]] = columns.scale[used]
         self._ranges.saturation[columns.source[used]] = (2 * columns.limit * columns.scale)[used]
 
-    def _find_holes(self, samples: list[StoredSample]) -> None:
-        ordered = np.sort(
-            summaries_of(samples)["newest"][[not sample.surprise for sample in samples]], axis=0
-        )  # NaN comes last
-        if len(ordered) > 1:
-            widest = np.nan_to_num(np.diff(ordered, axis=0)).argmax(axis=0)
-            self._ranges.hole_low[:] = ordered[widest, np.arange(self._inputs)]
-            self._ranges.hole_high[:] = ordered[widest + 1, np.arange(self._inputs)]
+    def _find_holes(self, added: list[StoredSample]) -> None:
+        """Only for the inputs whose widest hole these samples may have narrowed, or outdone beyond their range."""
+        ranges = self._ranges
+        readings = summaries_of(added)["newest"]
+        is_in_hole = (ranges.hole_low < readings) & (readings < ranges.hole_high)
+        is_within = (ranges.low[0] <= readings) & (readings <= ranges.high[0])
+        inputs = np.flatnonzero((is_in_hole | ~is_within & ~np.isnan(readings)).any(axis=0))
+        if len(inputs) and len(self._vouching) > 1:
+            ordered = np.sort(summaries_of(self._vouching)["newest"][:, inputs], axis=0)  # NaN comes last
+            widest = np.fmax(np.diff(ordered, axis=0), 0).argmax(axis=0)
+            ranges.hole_low[inputs] = ordered[widest, np.arange(len(inputs))]
+            ranges.hole_high[inputs] = ordered[widest + 1, np.arange(len(inputs))]
 
     def _add(self, samples: list[StoredSample]) -> None:
         vouching = [sample for sample in samples if not sample.surprise]
-        for windows in map(windows_of, in_chunks(vouching) if vouching else ()):
-            np.fmin(self._ranges.low, np.fmin.reduce(windows), out=self._ranges.low)
-            np.fmax(self._ranges.high, np.fmax.reduce(windows), out=self._ranges.high)
+        if vouching:
+            self._vouching += vouching
+            self._find_holes(vouching)
+            for windows in map(windows_of, in_chunks(vouching)):
+                np.fmin(self._ranges.low, np.fmin.reduce(windows), out=self._ranges.low)
+                np.fmax(self._ranges.high, np.fmax.reduce(windows), out=self._ranges.high)
         self._grades.update(grade for sample in samples if sample.codes for grade in sample.grades())
         known = [grade for grade, count in self._grades.items() if count >= LABS_PER_GRADE]
         self._known_grades = np.array(known, dtype=np.float64).reshape(-1, 2)

@@ -19,6 +19,7 @@ from streamid.models.traces import Traces, surprise_of
 SMALLEST = 1e-60
 LARGEST = 1e30
 HALF_FLOAT_RANGE = 60_000  # a little under the largest float16
+_HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)  # by their bits, for Numba
 READINGS_AT_ONCE = 500_000
 ALL_LAGS = slice(None)
 PAST_FEATURES = 2  # the last result, and the mean of the last few
@@ -39,10 +40,10 @@ class StoredSample:
     time: float
     value: float
     extra_variance: float
-    trace: Floats
+    trace: bytes
     surprise: float
     summary: bytes  # a SUMMARY for each input; a category's is that of missing readings
-    offsets: NDArray[np.float16]  # (lags, inputs)
+    offsets: bytes  # (lags, inputs) of float16
     codes: tuple[tuple[int, Floats], ...]  # (input, its codes by lag) of each category
     digest: bytes
     batch: BatchSoFar | None = None
@@ -54,12 +55,12 @@ class StoredSample:
         for k in categories:
             window[:, k] = np.nan
         summary = np.empty(window.shape[1], SUMMARY)
-        offsets = _pack(window, summary).astype(np.float16)
+        offsets = _pack(window, summary).astype(np.float16).tobytes()
         time = float(sample.time)
         value = min(max(float(sample.value), -LARGEST), LARGEST)
         extra_variance = float(sample.extra_variance)
         digest = hashlib.sha256(repr((time, value, extra_variance)).encode())
-        digest.update(summary.tobytes() + offsets.tobytes())
+        digest.update(summary.tobytes() + offsets)
         for _, column in codes:
             digest.update(np.nan_to_num(column, nan=np.inf).tobytes())
         if sample.batch is not None:
@@ -70,7 +71,7 @@ class StoredSample:
             time,
             value,
             extra_variance,
-            trace,
+            trace.tobytes(),
             surprise_of(value, trace),
             summary.tobytes(),
             offsets,
@@ -78,6 +79,14 @@ class StoredSample:
             digest.digest(),
             sample.batch,
         )
+
+    @property
+    def lags(self) -> int:
+        return self.cells // (len(self.summary) // SUMMARY.itemsize)
+
+    @property
+    def cells(self) -> int:
+        return len(self.offsets) // 2
 
     def grades(self) -> list[tuple[int, float]]:
         """(input, code) of each category when the sample was taken."""
@@ -125,20 +134,31 @@ def summaries_of(samples: list[StoredSample]) -> NDArray[np.void]:
 
 def windows_of(samples: list[StoredSample], lags: slice | Ints = ALL_LAGS) -> Floats:
     """(samples, lags, inputs), in engineering units. If only some lags are asked for, they start with the newest."""
-    windows = np.array([sample.offsets[lags] for sample in samples], dtype=np.float64)
     summaries = summaries_of(samples)
-    windows *= summaries["unit"][:, None]
-    windows += summaries["anchor"][:, None]
-    windows[:, 0] = summaries["newest"]
-    for window, sample in zip(windows, samples, strict=True):
+    offsets = np.frombuffer(b"".join([sample.offsets for sample in samples]), np.uint16)
+    offsets = offsets.reshape(len(samples), -1, summaries.shape[1])
+    windows = _unpack(offsets, summaries, np.arange(offsets.shape[1])[lags], _HALF_FLOATS)
+    for row, sample in enumerate(samples if samples[0].codes else ()):
         for k, column in sample.codes:
-            window[:, k] = column[lags]
+            windows[row, :, k] = column[lags]
+    return windows
+
+
+@njit(cache=True, nogil=True)
+def _unpack(offsets: NDArray[np.uint16], summaries: NDArray[np.void], lags: Ints, half_floats: np.ndarray) -> Floats:
+    windows = np.empty((len(offsets), len(lags), offsets.shape[2]))
+    for i in range(len(offsets)):
+        for k in range(offsets.shape[2]):
+            summary = summaries[i, k]
+            windows[i, 0, k] = summary["newest"]
+            for row in range(1, len(lags)):
+                windows[i, row, k] = half_floats[offsets[i, lags[row], k]] * summary["unit"] + summary["anchor"]
     return windows
 
 
 def in_chunks(samples: list[StoredSample]) -> Iterator[list[StoredSample]]:
     """So many at a time that their windows take little memory."""
-    size = max(1, READINGS_AT_ONCE // samples[0].offsets.size)
+    size = max(1, READINGS_AT_ONCE // samples[0].cells)
     return (samples[first : first + size] for first in range(0, len(samples), size))
 
 
@@ -161,6 +181,13 @@ class Series(NamedTuple):
 _NO_SERIES = Series(np.empty(0), np.empty(0), np.empty(0), np.empty((1, PAST_FEATURES)))
 
 
+class _Choice(NamedTuple):
+    """The representatives of the old samples."""
+
+    places: list[int]
+    samples: list[StoredSample]
+
+
 class SampleSet:
     """The samples of one output. What it answers depends on the set, never on the order of arrival."""
 
@@ -169,7 +196,7 @@ class SampleSet:
         self.changed = False  # since the models last learned
         self.unchanged = 0  # so many rows, from the first on, are as they were then
         self._by_key: dict[str, StoredSample] = {}
-        self._representatives: dict[int, list[int]] = {}  # their places, by the count of old samples
+        self._representatives: dict[int, _Choice] = {}  # by the count of old samples
         self._series = _NO_SERIES
         self._series_count = 0  # of the rows that it was made from
 
@@ -190,7 +217,7 @@ class SampleSet:
         """Those that the models rest on, as `memory.py` chooses them from all rows, or from so many of the first."""
         count = len(self.rows) if count is None else count
         old = memory.count_old(count)
-        return [self.rows[place] for place in self._represent(old)] + self.rows[old:count]
+        return self._represent(old).samples + self.rows[old:count]
 
     def series(self) -> Series:
         count = len(self.rows)
@@ -198,7 +225,7 @@ class SampleSet:
         if self._series_count < count:
             is_extended = self._series_count > 0 and memory.count_old(self._series_count) == old
             known = self._series if is_extended else _NO_SERIES
-            added = range(self._series_count, count) if is_extended else [*self._represent(old), *range(old, count)]
+            added = range(self._series_count, count) if is_extended else [*self._represent(old).places, *range(old, count)]
             self._series = Series(
                 np.append(known.times, [self.rows[place].time for place in added]),
                 np.append(known.values, [self.rows[place].value for place in added]),
@@ -211,7 +238,7 @@ class SampleSet:
     def judged(self) -> tuple[Traces, Floats]:
         """What was issued for the recent samples, and their results. Those with no forecast are left out."""
         recent = self.rows[max(UNSCALED, len(self.rows) - REMEMBERED) :]
-        traces = np.array([sample.trace for sample in recent]).reshape(-1, len(self.rows[0].trace))
+        traces = np.frombuffer(b"".join([sample.trace for sample in recent])).reshape(-1, len(self.rows[0].trace) // 8)
         has_forecast = Traces.of(traces).standard_deviation > 0
         return Traces.of(traces[has_forecast]), np.array([sample.value for sample in recent])[has_forecast]
 
@@ -223,7 +250,7 @@ class SampleSet:
         results = [sample.value for sample in self.rows[max(0, place - PAST_LABS) : max(place, 1)]]
         return results[-1], sum(results) / len(results)
 
-    def _represent(self, old: int) -> list[int]:
+    def _represent(self, old: int) -> _Choice:
         if old and old not in self._representatives:
             pool = self.rows[:old]
             times = np.array([sample.time for sample in pool])
@@ -231,8 +258,8 @@ class SampleSet:
             chosen = memory.representatives(summaries_of(pool)["newest"], codes, times, memory.REPRESENTATIVES)
             if len(self._representatives) >= MOST_CHOICES_KEPT:
                 del self._representatives[next(iter(self._representatives))]
-            self._representatives[old] = chosen.tolist()
-        return self._representatives.get(old, [])
+            self._representatives[old] = _Choice(chosen.tolist(), [pool[place] for place in chosen])
+        return self._representatives.get(old, _Choice([], []))
 
     def _changing_at(self, sample: StoredSample) -> int:
         position = len(self.rows)
@@ -240,7 +267,7 @@ class SampleSet:
             position = bisect_left(self.rows, (sample.time, sample.key), key=lambda row: (row.time, row.key))
         if position < self._series_count:
             self._series_count = 0
-        self._representatives = {old: places for old, places in self._representatives.items() if old <= position}
+        self._representatives = {old: choice for old, choice in self._representatives.items() if old <= position}
         self.changed = True
         self.unchanged = min(self.unchanged, position)
         return position

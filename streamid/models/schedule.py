@@ -66,7 +66,11 @@ class _NoveltyWatch:
         self.taken: list[StoredSample] = []
         self.to_see = 0  # the next tuning should see so many of those taken
         self._confirm_at = 0
-        low, high = trimmed_range(_readings_and_results(seen))
+        rows = _readings_and_results(seen)
+        low, high = trimmed_range(rows)
+        is_rare = low == high  # as a dose that few samples have: such an input is scaled by its whole range
+        low = np.where(is_rare, np.fmin.reduce(rows), low)
+        high = np.where(is_rare, np.fmax.reduce(rows), high)
         self._low = np.fmin(low, np.inf)  # an input that was always missing has an empty range
         self._high = np.fmax(high, -np.inf)
         self._width = self._high - self._low
@@ -107,13 +111,17 @@ class Job:
         unnamed = replace(design, inputs=("",) * len(design.inputs), outputs=outputs)
         self._settings = f"{FORMAT}:{unnamed.identity}"
         self._names = _fingerprint("\0".join(design.inputs), [])
+        self._samples: list[StoredSample] = []  # those last asked about, which seldom change
+        self._saw = ""
 
     def due(self, samples: list[StoredSample], work: Callable[[], Tuning]) -> list[TuningJob]:
         """`work` reads just these samples."""
-        saw = _fingerprint(self._settings, samples)
-        if not samples or self._tuning.get("saw") == saw:
+        if samples != self._samples:
+            self._samples = list(samples)
+            self._saw = _fingerprint(self._settings, samples)
+        if not samples or self._tuning.get("saw") == self._saw:
             return []
-        stamps = {"design": self._settings, "names": self._names, "saw": saw, "last": samples[-1].digest.hex()}
+        stamps = {"design": self._settings, "names": self._names, "saw": self._saw, "last": samples[-1].digest.hex()}
         return [TuningJob(self.name, lambda: work() | stamps)]
 
     def adopt(self, tuning: Tuning) -> None:

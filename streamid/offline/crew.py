@@ -24,6 +24,7 @@ from streamid.store.store import Store
 TICK_COST = 1e-5
 LAB_COST = 6e-3
 WORKER_COST = 4.0  # to start one, and to take its models back
+ROWS_PER_COMMIT = 200  # each commit writes every page that it touches
 MOST_READINGS_AHEAD = 4_000_000  # that wait for a slower process
 
 
@@ -46,7 +47,8 @@ class Share:
 
     def step(self, readings: Readings, labs: list[Lab]) -> Said:
         step = self.engine.step(readings, [lab for lab in labs if lab.model in self.engine.models])
-        self.store.commit()
+        if self.store.unsaved_rows >= ROWS_PER_COMMIT:
+            self.store.commit()
         failures = [(failure.model, str(failure)) for failure in self._failures]
         self._failures.clear()
         return Said(step.forecasts, [receipt for receipt in step.receipts if receipt.status == "rejected"], failures)
@@ -84,6 +86,7 @@ def run_shares(
         alone = Share(config, own_models, store)
         for readings, labs in steps:
             take(readings, alone.step(readings, labs))
+        store.commit()
         return alone.engine
     with tempfile.TemporaryDirectory(prefix="streamid-") as folder, ExitStack() as stack:
         before = Path(folder) / "before.db"

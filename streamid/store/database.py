@@ -109,6 +109,7 @@ def open_scratch() -> sqlite3.Connection:
     connection = sqlite3.connect("", check_same_thread=False)
     connection.execute("PRAGMA page_size = 65536")  # its rows are large
     connection.execute("PRAGMA journal_mode = MEMORY")
+    connection.execute("PRAGMA secure_delete = OFF")
     _migrate(connection, Path())
     return connection
 

@@ -97,6 +97,10 @@ class Store:
     def has_unsaved(self) -> bool:
         return bool(self._rejected or self._changes or self.record.unsaved) or any(self._unsaved.values())
 
+    @property
+    def unsaved_rows(self) -> int:
+        return sum(map(len, self._unsaved.values()))
+
     def commit(self) -> None:
         if not self.has_unsaved:
             return

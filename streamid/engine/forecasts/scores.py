@@ -109,6 +109,11 @@ class Scorecard:
         return np.array([point.readings for point in self.points])
 
     @cached_property
+    def ordered_readings(self) -> Floats:
+        """Each tag's in rising order, with NaN last."""
+        return np.sort(self.readings, axis=0)
+
+    @cached_property
     def without_suspects(self) -> "Scorecard":
         """Their values are then in no rival either."""
         return replace(self, points=[point for point in self.points if not point.is_suspect])

@@ -8,7 +8,7 @@ from streamid.engine.inputs.features import Features
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 
-TAGS_AT_ONCE = 64  # each takes a whole window, and an outage puts every tag in doubt at once
+TAGS_AT_ONCE = 32  # each takes two windows, and an outage puts every tag in doubt at once
 
 
 class Sensitivity:
@@ -34,12 +34,13 @@ class Sensitivity:
 
     def _start_afresh(self) -> None:
         self._version = self._predictor.version
-        points = max(self._predictor.series, key=len).recent.points
+        recent = max(self._predictor.series, key=len).recent
+        points = recent.points
         shape = (len(self._features.tags), len(self._spec.outputs))
         self._whole = np.full(shape, np.nan if points else 0.0)
         self._steepest = self._whole.copy()
         if points:
-            ordered = np.sort([point.readings for point in points], axis=0)  # NaN comes last
+            ordered = recent.ordered_readings
             last = np.maximum(np.isfinite(ordered).sum(axis=0, keepdims=True) - 1, 0)
             self._lowest = ordered[0]
             self._middle = np.take_along_axis(ordered, last // 2, axis=0)[0]
@@ -51,9 +52,10 @@ class Sensitivity:
         raised = lowered.copy()
         lowered[np.arange(len(tags)), tags] = self._lowest[tags]
         raised[np.arange(len(tags)), tags] = self._highest[tags]
-        at_middle = self._steady(self._middle[None].copy())
-        fall = at_middle - self._steady(lowered)
-        rise = self._steady(raised) - at_middle
+        forecasts = self._steady(np.vstack([lowered, raised, self._middle]))
+        at_lowest, at_highest, at_middle = np.split(forecasts, [len(tags), 2 * len(tags)])
+        fall = at_middle - at_lowest
+        rise = at_highest - at_middle
         below = (self._middle - self._lowest)[tags, None]
         above = (self._highest - self._middle)[tags, None]
         self._whole[tags] = _ratio(fall + rise, below + above)

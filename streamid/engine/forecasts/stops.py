@@ -21,7 +21,7 @@ FEWEST_COLLAPSED = 2
 def steady_levels(recent: Scorecard) -> Floats:
     """By tag: its usual level, if it stays far above zero while the plant runs, and NaN for the others."""
     readings = recent.readings
-    low, level, high = np.sort(readings, axis=0)[[len(readings) * tenths // 10 for tenths in (1, 5, 8)]]
+    low, level, high = recent.ordered_readings[[len(readings) * tenths // 10 for tenths in (1, 5, 8)]]
     in_seeming_stops = readings[[point.forecast.seemed_stopped == 1 for point in recent.points]]
     runs_without = (~(abs(in_seeming_stops) >= COLLAPSED * level)).any(axis=0)
     return np.where((low > high / 2) & ~runs_without & (len(readings) >= FEWEST_LABS), level, np.nan)
@@ -33,7 +33,7 @@ def working_ranges(recent: Scorecard) -> tuple[Floats, Floats]:
     That holds only once the newest labs were all sampled without the tag. Until then the range has no end.
     """
     readings = recent.readings
-    ordered = np.sort(readings, axis=0)  # NaN comes last
+    ordered = recent.ordered_readings
     last = np.maximum(np.isfinite(ordered).sum(axis=0, keepdims=True) - 1, 0)
     low, high = (np.take_along_axis(ordered, last * tenths // 10, axis=0)[0] for tenths in (1, 9))
     is_done_without = np.isnan(readings[-CONFIRMING_LABS:]).all(axis=0) & (len(readings) >= FEWEST_LABS)

@@ -142,8 +142,8 @@ def _score(sums: Sums, fit: Fit, watch: Watch, row: _Row) -> None:
         is_swept[i] = is_out
     if is_stale:
         swept[:] = fit.precision
-        for i in np.flatnonzero(is_swept):
-            _sweep(swept, i)
+        for out in np.flatnonzero(is_swept):
+            _sweep(swept, out)
     known = np.empty(tags)
     for view in range(VIEWS):
         least = 1.0 if view == RAW else 1 / (2 * SMOOTHING - 1)  # as for white noise

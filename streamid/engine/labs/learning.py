@@ -311,6 +311,10 @@ class Learner:
 
     def _judge(self, result: Result, joined: Joined) -> None:
         lab = result.lab
+        if self._is_plainly_ordinary(result):
+            result.residual = result.value - result.forecast.adaptive
+            result.trusted = True
+            return
         expected = self._forecast(result, joined.window, joined.baseline)
         if lab.qualifier:  # beyond a detection limit, the forecast is the best guess that the result allows
             limit = result.value
@@ -327,6 +331,13 @@ class Learner:
             each.trusted = True
             if each is not result:
                 self._place(each)
+
+    def _is_plainly_ordinary(self, result: Result) -> bool:
+        """Then it needs no new forecast, which for each result of a sample would have to learn the one before."""
+        if result.lab.qualifier or self._seemed_stopped(result) or self.open_suspects(result.output):
+            return False
+        calm_width = self._predictor.series[self._index(result)].calm_width
+        return abs(result.value - result.forecast.adaptive) <= min(calm_width, result.forecast.width)
 
     def _weigh(self, result: Result, joined: Joined) -> None:
         """Until its true time is inferred, a result is as uncertain as the output was across `time_tolerance`."""

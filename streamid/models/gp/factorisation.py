@@ -25,12 +25,14 @@ MOST_COUNTED = 2.8  # of each innovation, so that a run takes three labs: two sp
 AGREEMENT = 1.4  # but two outliers in a row that agree within this factor are a jump, since spikes seldom do
 LONGEST_RUN = 8  # labs; a slower change is left to the drift terms
 UNCHECKED = 30.0  # lab spacings after the last lab: until then a jump stands in full
+BLOCK = 4  # points that share each pass over the labs, and features that do
 FADED = 1e-18  # a decay below this is zero, since denormal numbers are slow
 FARTHEST = 60.0  # scaled distance; likewise
 
 # Reordering is allowed only where the inner loops store nothing. Elsewhere the compiler would choose between two
 # orders at run time, by the arrays' addresses, and equal inputs would no longer give equal bits.
 _summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_fusing = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -79,27 +81,19 @@ class LabTable(NamedTuple):
         return cls(**arrays)
 
 
-class _Scratch(NamedTuple):
-    decay_real: Floats  # (drift terms, labs): from each lab to the nearest lab on its side of the point's time
+class _Gap(NamedTuple):
+    """What all times between two neighbouring labs share."""
+
+    decay_real: Floats  # (drift terms, labs): from each lab to the nearest lab on its side of the gap
     decay_imaginary: Floats
-    bias_row: Floats  # the covariance of the point's bias with each lab
-    linear_point: Floats  # the point times the weights
-    kernel_point: Floats
-    g: Floats  # with each lab
-    h: Floats
+    drifts: Complexes  # (drift terms, sides): the sum of dual · decay over the labs before the gap, and after it
+    gains: Floats  # (1 + sides, features): the sum of dual · feature; then the same with the gains' decay, by side
 
 
 @_compiled
-def _scratch(count: int, features: int, drift_terms: int) -> _Scratch:
-    return _Scratch(
-        np.empty((drift_terms, count)),
-        np.empty((drift_terms, count)),
-        np.empty(count),
-        np.empty(features),
-        np.empty(features),
-        np.empty(count),
-        np.empty(count),
-    )
+def _empty_gap(count: int, features: int, drift_terms: int) -> _Gap:
+    shape = (drift_terms, count)
+    return _Gap(np.empty(shape), np.empty(shape), np.empty((drift_terms, 2), np.complex128), np.empty((3, features)))
 
 
 @_summing
@@ -121,6 +115,26 @@ def solve_forward(factor: Floats, column: Floats) -> None:
         for j in range(i):
             total += row[j] * column[j]
         column[i] = (column[i] - total) * row[i]
+        start += i + 1
+
+
+@_summing
+def _solve_block_forward(factor: Floats, columns: Floats) -> None:
+    """The same for BLOCK columns, in little more than half the time each."""
+    a, b, c, d = columns[0], columns[1], columns[2], columns[3]  # unpacked rows would not run on vectors
+    start = 0
+    for i in range(len(a)):
+        row = factor[start:]
+        of_a = of_b = of_c = of_d = 0.0
+        for j in range(i):
+            of_a += row[j] * a[j]
+            of_b += row[j] * b[j]
+            of_c += row[j] * c[j]
+            of_d += row[j] * d[j]
+        a[i] = (a[i] - of_a) * row[i]
+        b[i] = (b[i] - of_b) * row[i]
+        c[i] = (c[i] - of_c) * row[i]
+        d[i] = (d[i] - of_d) * row[i]
         start += i + 1
 
 
@@ -171,26 +185,73 @@ def drift(covariance: Covariance, labs: LabTable, dual: Floats, at: Floats) -> F
     return bias
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _products(features: NDArray[np.float32], point: Floats, products: Floats) -> None:
-    """The point's dot product with each of the first labs. Four features at a time share a pass over the labs."""
-    products[:] = 0.0
-    whole = len(point) // 4 * 4
-    for f in range(0, whole, 4):
-        a, b, c, d = point[f], point[f + 1], point[f + 2], point[f + 3]
-        for j in range(len(products)):
-            products[j] += a * features[f, j] + b * features[f + 1, j] + c * features[f + 2, j] + d * features[f + 3, j]
-    for f in range(whole, len(point)):
-        for j in range(len(products)):
-            products[j] += point[f] * features[f, j]
+@_fusing
+def _plus_products(total: float, weights: tuple[float, ...], features: tuple[float, ...]) -> float:
+    for k in range(BLOCK):
+        total += weights[k] * features[k]
+    return total
+
+
+@_fusing
+def _four(points: Floats, k: int, f: int) -> tuple[float, ...]:
+    return points[k, f], points[k, f + 1], points[k, f + 2], points[k, f + 3]
+
+
+@_fusing
+def _products(features: NDArray[np.float32], weights: Floats, points: Floats, count: int) -> tuple[Floats, Floats]:
+    """Up to BLOCK points' weighted dot products with the first labs, and with themselves. The rest of a block is 0."""
+    last = len(weights) - 1
+    weighted = np.zeros((BLOCK, last + BLOCK))
+    own = np.zeros(BLOCK)
+    for k in range(len(points)):
+        for f in range(len(weights)):
+            weighted[k, f] = weights[f] * points[k, f]
+        own[k] = _dot(weighted[k], points[k])
+    products = np.zeros((BLOCK, count))
+    a, b, c, d = products[0], products[1], products[2], products[3]
+    for f in range(0, len(weights), BLOCK):
+        of_a, of_b, of_c, of_d = _four(weighted, 0, f), _four(weighted, 1, f), _four(weighted, 2, f), _four(weighted, 3, f)
+        second, third, fourth = min(f + 1, last), min(f + 2, last), min(f + 3, last)
+        for j in range(count):
+            of_lab = features[f, j], features[second, j], features[third, j], features[fourth, j]
+            a[j] = _plus_products(a[j], of_a, of_lab)
+            b[j] = _plus_products(b[j], of_b, of_lab)
+            c[j] = _plus_products(c[j], of_c, of_lab)
+            d[j] = _plus_products(d[j], of_d, of_lab)
+    return products, own
+
+
+@_fusing
+def _kernel_terms(covariance: Covariance, labs: LabTable, points: Floats, count: int) -> tuple[Floats, Floats]:
+    """The Matérn and quadratic parts of some points' covariances with the first labs, and of their own variances.
+
+    e^(−r) is a Taylor series of e^(−r/256), squared eight times: good to 12 digits, and it runs on vectors.
+    """
+    if covariance.kernel == 0:  # a variant with no kernel has no quadratic term either
+        return np.zeros((BLOCK, count)), np.zeros(BLOCK)
+    rows, own_h = _products(labs.features, covariance.kernel_weights, points, count)
+    labs_own_h = labs.own_h
+    for k in range(len(points)):
+        row = rows[k]
+        own = own_h[k]
+        for j in range(count):
+            r = min(np.sqrt(3 * max(own + labs_own_h[j] - 2 * row[j], 0.0)), FARTHEST)
+            x = r * (-1 / 256)
+            power = 1.0
+            for order in range(8, 0, -1):
+                power = 1 + power * (x * (1 / order))
+            for _ in range(8):
+                power *= power
+            row[j] = covariance.quadratic * row[j] * row[j] + covariance.kernel * (1 + r) * power
+    return rows, covariance.kernel + covariance.quadratic * own_h * own_h
 
 
 @_compiled
-def _decay_to_gap(decays: Complexes, before: int, count: int, scratch: _Scratch) -> None:
-    """Each lab's decay to the edge of the gap that has `before` labs before it. Times in one gap share these."""
+def _decay_to_gap(decays: Complexes, before: int, count: int, gap: _Gap) -> None:
+    """Each lab's decay to the edge of the gap that has `before` labs before it."""
     for term in range(len(decays)):
-        real = scratch.decay_real[term]
-        imaginary = scratch.decay_imaginary[term]
+        real = gap.decay_real[term]
+        imaginary = gap.decay_imaginary[term]
         for j, way in ((before - 1, -1), (before, 1)):
             decay = 1 + 0j
             while 0 <= j < count:
@@ -202,86 +263,76 @@ def _decay_to_gap(decays: Complexes, before: int, count: int, scratch: _Scratch)
 
 
 @_compiled
-def _fade_jumps(labs: LabTable, time: float, bias_row: Floats) -> None:
-    """Long after the last lab, a jump is taken to last about as long again as labs have confirmed it (Gott 1993)."""
-    last = labs.times[len(bias_row) - 1]
-    before = lasting = 0.0
-    for j in range(len(bias_row)):
-        confirmed = last - labs.times[j] + 1
-        lasting += (labs.jumps[j] - before) * confirmed / (confirmed + time - last - UNCHECKED)
-        before = labs.jumps[j]
-        bias_row[j] = lasting
+def _sum_over_labs(features: NDArray[np.float32], dual: Floats, before: int, gap: _Gap) -> None:
+    """The primal form: with these sums, all of a mean but its kernel terms costs nothing per lab."""
+    faded = dual * gap.decay_real[GAIN_DRIFT]
+    for f in range(len(features)):
+        gap.gains[0, f] = _dot(features[f], dual)
+    for side, (first, end) in enumerate(((0, before), (before, len(dual)))):
+        own_dual = dual[first:end]
+        own_faded = faded[first:end]
+        for f in range(len(features)):
+            gap.gains[1 + side, f] = _dot(features[f, first:], own_faded) if first < end else 0.0
+        for term in range(len(gap.drifts)):
+            real = _dot(gap.decay_real[term, first:], own_dual)
+            gap.drifts[term, side] = complex(real, _dot(gap.decay_imaginary[term, first:], own_dual))
 
 
 @_compiled
-def _add_matern(variance: float, own_h: float, labs_own_h: Floats, h: Floats, row: Floats) -> None:
-    """e^(−r) is a Taylor series of e^(−r/256), squared eight times: good to 12 digits, and it runs on vectors."""
-    for j in range(len(row)):
-        r = min(np.sqrt(3 * max(own_h + labs_own_h[j] - 2 * h[j], 0.0)), FARTHEST)
-        x = r * (-1 / 256)
-        power = 1.0
-        for order in range(8, 0, -1):
-            power = 1 + power * (x * (1 / order))
-        for _ in range(8):
-            power *= power
-        row[j] += variance * (1 + r) * power
+def _to_nearest_labs(covariance: Covariance, times: Floats, time: float, before: int, amplitudes: Complexes) -> None:
+    """Fill in (drift terms, sides): each term's covariance with the lab before `time`, and with the one after it."""
+    for side, nearest in enumerate((before - 1, before)):
+        for term in range(len(amplitudes)):
+            amplitudes[term, side] = 0j
+            if 0 <= nearest < len(times):
+                decay = np.exp(-covariance.drift_rates[term] * abs(time - times[nearest]))
+                amplitudes[term, side] = covariance.drift_amplitudes[term] * decay
 
 
 @_compiled
-def _covariances(
-    covariance: Covariance,
-    labs: LabTable,
-    point: Floats,
-    time: float,
-    before: int,
-    fades: bool,
-    scratch: _Scratch,
-    row: Floats,
-) -> float:
-    """Fill `row` with the point's covariance with the first labs, and return the point's own variance.
+def _shared_jumps(times: Floats, jumps: Floats, time: float, before: int, fades: bool, shared: Floats) -> None:
+    """Fill in the variance of the jumps that each lab shares with `time`.
 
-    `before` of those labs are no later than `time`, and `_decay_to_gap` has prepared `scratch` for that gap.
-    With `fades`, jumps may have ended by then.
+    Long after the last lab, a jump is taken to last about as long again as labs have confirmed it (Gott 1993).
     """
-    count = len(row)
-    bias_row = scratch.bias_row
-    jumps = labs.jumps[before - 1] if before else 0.0
-    for j in range(count):
-        row[j] = covariance.linear  # for now, the factor of G
-        bias_row[j] = min(labs.jumps[j], jumps)
-    if jumps > 0 and time > labs.times[count - 1] + UNCHECKED and fades:
-        _fade_jumps(labs, time, bias_row[:count])
-    own = 1 + jumps + covariance.kernel
-    for term in range(len(covariance.drift_rates)):
-        amplitude = covariance.drift_amplitudes[term]
-        own += 0.0 if term == GAIN_DRIFT else amplitude.real
-        for nearest, first, end in ((before - 1, 0, before), (before, before, count)):
-            if first < end:
-                at_nearest = amplitude * np.exp(-covariance.drift_rates[term] * abs(time - labs.times[nearest]))
-                target = (row if term == GAIN_DRIFT else bias_row)[first:end]
-                real = scratch.decay_real[term, first:end]
-                imaginary = scratch.decay_imaginary[term, first:end]
-                for j in range(len(target)):
-                    target[j] += at_nearest.real * real[j] - at_nearest.imag * imaginary[j]
+    so_far = jumps[before - 1] if before else 0.0
+    for j in range(len(shared)):
+        shared[j] = min(jumps[j], so_far)
+    if fades and so_far > 0 and time > times[-1] + UNCHECKED:
+        earlier = lasting = 0.0
+        for j in range(len(shared)):
+            confirmed = times[-1] - times[j] + 1
+            lasting += (jumps[j] - earlier) * confirmed / (confirmed + time - times[-1] - UNCHECKED)
+            earlier = jumps[j]
+            shared[j] = lasting
 
-    own_g = own_h = 0.0
-    for f in range(len(point)):
-        scratch.linear_point[f] = covariance.linear_weights[f] * point[f]
-        scratch.kernel_point[f] = covariance.kernel_weights[f] * point[f]
-        own_g += scratch.linear_point[f] * point[f]
-        own_h += scratch.kernel_point[f] * point[f]
-    g = scratch.g[:count]
-    _products(labs.features, scratch.linear_point, g)
-    for j in range(count):
-        row[j] = 1 + bias_row[j] + g[j] * row[j]
-    if covariance.kernel > 0:  # a variant with no kernel has no quadratic term either
-        h = scratch.h[:count]
-        _products(labs.features, scratch.kernel_point, h)
-        for j in range(count):
-            row[j] += covariance.quadratic * h[j] * h[j]
-        _add_matern(covariance.kernel, own_h, labs.own_h, h, row)
-    gain_variance = covariance.linear + covariance.drift_amplitudes[GAIN_DRIFT].real
-    return own + own_g * gain_variance + covariance.quadratic * own_h * own_h
+
+@_fusing
+def _add_linear_terms(
+    linear: float, amplitudes: Complexes, gap: _Gap, before: int, g: Floats, shared_jumps: Floats, row: Floats
+) -> None:
+    """Completes a point's covariances with the first labs, of which `row` has the kernel terms."""
+    for j in range(len(row)):
+        row[j] += 1 + shared_jumps[j] + linear * g[j]
+    for side, (first, end) in enumerate(((0, before), (before, len(row)))):
+        own_row = row[first:end]
+        own_g = g[first:end]
+        for term in range(len(amplitudes) if first < end else 0):
+            amplitude = amplitudes[term, side]
+            real = gap.decay_real[term, first:end]
+            imaginary = gap.decay_imaginary[term, first:end]
+            for j in range(len(own_row)):
+                factor = own_g[j] if term == GAIN_DRIFT else 1.0
+                own_row[j] += factor * (amplitude.real * real[j] - amplitude.imag * imaginary[j])
+
+
+@_compiled
+def _own_variance(covariance: Covariance, own_g: float, jumps: float) -> float:
+    """Of a point, without its kernel terms and its noise."""
+    variance = 1 + jumps + own_g * covariance.linear
+    for term, amplitude in enumerate(covariance.drift_amplitudes):
+        variance += amplitude.real * (own_g if term == GAIN_DRIFT else 1.0)
+    return variance
 
 
 @_compiled
@@ -307,34 +358,57 @@ def _share_of_jump(labs: LabTable, i: int, innovation: float, standard_deviation
 
 
 @_compiled
+def _add_lab(labs: LabTable, factor: Floats, i: int, own: float, noise: float) -> None:
+    """Row i of `factor` holds lab i's covariances with the labs before it, and `own` is its variance."""
+    start = i * (i + 1) // 2
+    row = factor[start : start + i]
+    solve_forward(factor, row)
+    variance = max(own - _dot(row, row), 1e-12 * own) + noise + labs.extra_noise[i]
+    innovation = labs.values[i] - _dot(labs.whitened, row)
+    share = _share_of_jump(labs, i, innovation, np.sqrt(variance))
+    jump_variance = innovation * innovation + variance if share > 0 else 0.0
+    labs.innovations[i] = innovation
+    labs.jumps[i] = share * jump_variance + (labs.jumps[i - 1] if i else 0.0)
+    factor[start + i] = 1 / np.sqrt(max(variance + jump_variance, innovation * innovation / (OUTLIER * OUTLIER)))
+    labs.whitened[i] = innovation * factor[start + i]
+
+
+@_compiled
 def extend(covariance: Covariance, labs: LabTable, factor: Floats, first: int, count: int) -> None:
     """Work out the rows of L, and of `labs`, from `first` up to `count`."""
-    point = np.empty(len(labs.features))
-    scratch = _scratch(count, len(point), len(covariance.drift_rates))
-    for i in range(first, count):
-        own_h = 0.0
-        for f in range(len(point)):
-            point[f] = labs.features[f, i]
-            own_h += covariance.kernel_weights[f] * point[f] * point[f]
-        labs.own_h[i] = own_h
-        time = labs.times[i]
-        for term in range(len(covariance.drift_rates)):
-            labs.decays[term, i] = np.exp(-covariance.drift_rates[term] * (time - labs.times[max(i - 1, 0)]))
+    terms = len(covariance.drift_rates)
+    gap = _empty_gap(count, len(labs.features), terms)
+    amplitudes = np.empty((terms, 2), np.complex128)
+    for start in range(first, count, BLOCK):
+        end = min(start + BLOCK, count)
+        points = np.ascontiguousarray(labs.features[:, start:end].T).astype(np.float64)
+        _, own_h = _products(labs.features, covariance.kernel_weights, points, 0)
+        labs.own_h[start:end] = own_h[: len(points)]
+        rows, own = _kernel_terms(covariance, labs, points, end)
+        g, own_g = _products(labs.features, covariance.linear_weights, points, end)
+        for k, i in enumerate(range(start, end)):
+            time = labs.times[i]
+            for term in range(terms):
+                labs.decays[term, i] = np.exp(-covariance.drift_rates[term] * (time - labs.times[max(i - 1, 0)]))
+            row = factor[i * (i + 1) // 2 :][:i]
+            for j in range(i):
+                row[j] = rows[k, j]
+            _decay_to_gap(labs.decays, i, i, gap)
+            _to_nearest_labs(covariance, labs.times[:i], time, i, amplitudes)
+            _add_linear_terms(covariance.linear, amplitudes, gap, i, g[k], labs.jumps, row)
+            variance = own[k] + _own_variance(covariance, own_g[k], labs.jumps[i - 1] if i else 0.0)
+            _add_lab(labs, factor, i, variance, covariance.noise)
 
-        start = i * (i + 1) // 2
-        row = factor[start : start + i]
-        _decay_to_gap(labs.decays, i, i, scratch)
-        own = _covariances(covariance, labs, point, time, i, False, scratch, row)
-        solve_forward(factor, row)
-        variance = max(own - _dot(row, row), 1e-12 * own) + covariance.noise + labs.extra_noise[i]
-        innovation = labs.values[i] - _dot(labs.whitened, row)
 
-        share = _share_of_jump(labs, i, innovation, np.sqrt(variance))
-        jump_variance = innovation * innovation + variance if share > 0 else 0.0
-        labs.innovations[i] = innovation
-        labs.jumps[i] = share * jump_variance + (labs.jumps[i - 1] if i else 0.0)
-        factor[start + i] = 1 / np.sqrt(max(variance + jump_variance, innovation * innovation / (OUTLIER * OUTLIER)))
-        labs.whitened[i] = innovation * factor[start + i]
+@_compiled
+def _linear_mean(covariance: Covariance, amplitudes: Complexes, gains: Floats, point: Floats) -> float:
+    lasting, from_before, from_after = gains
+    share_before, share_after = amplitudes[GAIN_DRIFT].real
+    mean = 0.0
+    for f in range(len(point)):
+        gain = covariance.linear * lasting[f] + share_before * from_before[f] + share_after * from_after[f]
+        mean += covariance.linear_weights[f] * point[f] * gain
+    return mean
 
 
 @_compiled
@@ -351,19 +425,37 @@ def predict(
 ) -> None:
     """Fill in the last three by point. If `variance` is empty, `factor` is not read."""
     count = len(dual)
-    row = np.empty(count)
-    scratch = _scratch(count, points.shape[1], len(covariance.drift_rates))
+    terms = len(covariance.drift_rates)
+    lab_times = labs.times[:count]
+    gap = _empty_gap(count, points.shape[1], terms)
+    amplitudes = np.empty((terms, 2), np.complex128)
+    shared_jumps = np.empty(count)
+    level = dual.sum()
     prepared_for = -1
-    for i in range(len(times)):
-        before = count
-        while before and labs.times[before - 1] > times[i]:
-            before -= 1
-        if before != prepared_for:
-            _decay_to_gap(labs.decays, before, count, scratch)
-            prepared_for = before
-        own = _covariances(covariance, labs, points[i], times[i], before, True, scratch, row)
-        mean[i] = _dot(row, dual)
-        bias[i] = _dot(scratch.bias_row, dual)
+    for start in range(0, len(times), BLOCK):
+        block = points[start : start + BLOCK]
+        rows, own = _kernel_terms(covariance, labs, block, count)
         if len(variance):
-            solve_forward(factor, row)
-            variance[i] = max(own - _dot(row, row), 0.0) + covariance.noise
+            g, own_g = _products(labs.features, covariance.linear_weights, block, count)
+        for k, i in enumerate(range(start, start + len(block))):
+            before = count
+            while before and lab_times[before - 1] > times[i]:
+                before -= 1
+            if before != prepared_for:
+                _decay_to_gap(labs.decays, before, count, gap)
+                _sum_over_labs(labs.features, dual, before, gap)
+                prepared_for = before
+            _to_nearest_labs(covariance, lab_times, times[i], before, amplitudes)
+            _shared_jumps(lab_times, labs.jumps, times[i], before, True, shared_jumps)
+            bias[i] = _dot(shared_jumps, dual)
+            for term in range(GAIN_DRIFT + 1, terms):
+                for side in range(2):
+                    bias[i] += (amplitudes[term, side] * gap.drifts[term, side]).real
+            mean[i] = level + bias[i] + _linear_mean(covariance, amplitudes, gap.gains, block[k]) + _dot(rows[k], dual)
+            if len(variance):
+                _add_linear_terms(covariance.linear, amplitudes, gap, before, g[k], shared_jumps, rows[k])
+                own[k] += _own_variance(covariance, own_g[k], labs.jumps[before - 1] if before else 0.0)
+        if len(variance):
+            _solve_block_forward(factor, rows)
+            for k in range(len(block)):
+                variance[start + k] = max(own[k] - _dot(rows[k], rows[k]), 0.0) + covariance.noise

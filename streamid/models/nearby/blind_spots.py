@@ -22,10 +22,12 @@ def open_surprises(series: Series, scale: float) -> tuple[Floats, int]:
     """By sample, its surprise if that is open and 0 otherwise; and the count of samples at which that last changed."""
     sizes = np.where(series.surprises > LEAST_SURPRISE * scale, series.surprises, 0.0)
     places = np.flatnonzero(sizes)[:, None]
+    if not len(places):
+        return sizes, 0
     is_alike = abs(series.values - series.values[places]) < sizes[places] / 2
     closing = np.cumsum(is_alike & (sizes == 0) & (np.arange(len(sizes)) > places), axis=1) >= CLOSING_LABS
     sizes[places[closing[:, -1]]] = 0.0
-    return sizes, 1 + int(max(places.max(initial=0), closing.argmax(axis=1).max(initial=0)))
+    return sizes, 1 + int(max(places.max(), closing.argmax(axis=1).max()))
 
 
 class BlindSpots:

@@ -17,6 +17,7 @@ TRIED_SHARE = 1 / 3  # of the features, at each split: Breiman's rule for regres
 FEWEST_TRIED = 3
 MOST_TRIED = 24
 LEAF = -1
+MOST_LEFT_OUT = 100  # the newest samples, whose leaves are kept
 
 
 class _Nodes(NamedTuple):
@@ -41,7 +42,7 @@ class Forest:
         self._leaves = np.empty((0, trees), np.int32)
 
     def add(self, features: Floats, values: Floats) -> None:
-        self._leaves = np.vstack([self._leaves, _add(self._nodes, features, values, self._trees)])
+        self._leaves = np.concatenate([self._leaves, _add(self._nodes, features, values, self._trees)])[-MOST_LEFT_OUT:]
 
     def predict(self, features: Floats) -> Floats:
         return _predict(self._nodes, features, self._trees)
@@ -165,7 +166,8 @@ def _predict(nodes: _Nodes, points: Floats, trees: int) -> Floats:
 def _left_out_residuals(nodes: _Nodes, leaves: NDArray[np.int32], values: Floats) -> Floats:
     residuals = np.zeros(len(values))
     for i, value in enumerate(values):
-        for leaf in leaves[i]:
-            if nodes.size[leaf] > 1:
-                residuals[i] += value - (nodes.total[leaf] - value) / (nodes.size[leaf] - 1)
+        for tree in range(leaves.shape[1]):
+            others = nodes.size[leaves[i, tree]] - 1
+            residual = value - (nodes.total[leaves[i, tree]] - value) / others
+            residuals[i] += residual if others else 0.0
     return residuals / leaves.shape[1]

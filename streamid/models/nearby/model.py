@@ -10,7 +10,7 @@ from streamid.models.drift import Drift
 from streamid.models.features import FeatureMap
 from streamid.models.gp.lags import triangles
 from streamid.models.nearby.blind_spots import BlindSpots, open_surprises
-from streamid.models.nearby.forest import Forest
+from streamid.models.nearby.forest import MOST_LEFT_OUT, Forest
 from streamid.models.nearby.local import LocalRegression
 from streamid.models.samples import PAST_FEATURES, SampleSet, in_chunks, usual_spacing, windows_of
 from streamid.models.schedule import Schedule
@@ -19,7 +19,7 @@ SCHEDULE = Schedule(growth=0.25, longest=memory.STRIDE)  # of the refits, until 
 BAND_RATIO = 3.0
 MOST_LOCAL_FEATURES = 10  # more columns are reduced to their principal components
 PAST_RESULT_SHARE = 0.15  # how often a tree tries each feature of past results, beside all those of the window
-DRIFT_LABS = 100  # the newest labs, whose residuals give the forest's bias
+DRIFT_LABS = MOST_LEFT_OUT  # the newest labs, whose residuals give the forest's bias
 
 
 class NearbySamples(CandidateModel):
