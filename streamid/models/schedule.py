@@ -14,6 +14,7 @@ FORMAT = 3  # raise it when tunings are to be read or made differently
 MOST_GRADES = 64  # a recipe number that never repeats must not cause a tuning at every lab
 WIDER = 4  # times the range that the last tuning saw: its scales no longer fit
 EAGER_GROWTH = 0.05
+SETTLED_FROM = 200  # labs: a tuning then changes little and costs much, so the growth is twice as large
 CONFIRMING_LABS = 10  # after these it tunes once more, since at first a new level looks like an outlier
 
 
@@ -28,13 +29,14 @@ class Schedule:
     def mark(self, count: int) -> int:
         """The last count, up to this one, at which a tuning falls."""
         mark = 0
-        while mark < self.eager_until:
-            if (later := mark + int(mark * EAGER_GROWTH) + 1) > count:
-                return mark
-            mark = later
-        while (stride := int(mark * self.growth) + 1) < self.longest and mark + stride <= count:
+        while (stride := int(mark * self._growth_at(mark)) + 1) < self.longest and mark + stride <= count:
             mark += stride
         return mark if stride < self.longest else count - (count - mark) % self.longest
+
+    def _growth_at(self, count: int) -> float:
+        if count < self.eager_until:
+            return EAGER_GROWTH
+        return self.growth if count < SETTLED_FROM else 2 * self.growth
 
 
 class Timetable:

@@ -16,7 +16,7 @@ from streamid.models.samples import SampleSet, StoredSample
 from streamid.models.schedule import Job, Schedule, Timetable
 from streamid.models.statistics import winsorised
 
-SCHEDULE = Schedule(growth=0.25, longest=384)
+SCHEDULE = Schedule(growth=0.25, longest=768)
 FEWEST_LABS = 6  # with fewer, the priors' centres are better than a search
 STEPS = 12  # of a search: stopping early is cheap, and guards against overfitting too
 STEPS_FROM_A_NEIGHBOUR = 1  # they add up from age to age

@@ -10,7 +10,7 @@ from streamid.models.gp.tuning import Tuned, tune
 from streamid.models.samples import SampleSet, StoredSample
 from streamid.models.schedule import Job, Schedule, Timetable
 
-SCHEDULE = Schedule(growth=0.2, longest=384)
+SCHEDULE = Schedule(growth=0.2, longest=768)
 MANY_INPUTS = 40  # among more, each of the first labs can change which inputs seem to matter
 SCHEDULE_FOR_MANY = replace(SCHEDULE, eager_until=56)
 UNTUNED_LABS = 100  # while no tuning serves, scales are taken from so many of the newest labs
