@@ -19,7 +19,7 @@ from streamid.models.traces import Traces, surprise_of
 SMALLEST = 1e-60
 LARGEST = 1e30
 HALF_FLOAT_RANGE = 60_000  # a little under the largest float16
-_HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)  # by their bits, for Numba
+_HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)  # by their bits
 READINGS_AT_ONCE = 500_000
 ALL_LAGS = slice(None)
 PAST_FEATURES = 2  # the last result, and the mean of the last few
@@ -29,7 +29,7 @@ UNSCALED = 2  # the first labs were forecast with no scale to go by, so their re
 MOST_CHOICES_KEPT = 4  # of representatives: the models and the tunings each need one
 
 # Of one input in one window. A reading is `anchor + unit · offset`.
-SUMMARY = np.dtype([(name, np.float64) for name in ("lowest", "highest", "newest", "anchor", "unit")])
+SUMMARY = np.dtype([(name, np.float64) for name in ("newest", "anchor", "unit")])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -117,8 +117,6 @@ def _pack(window: Floats, summary: NDArray[np.void]) -> NDArray[np.float32]:
             first, middle, last = found[0], found[count // 2], found[count - 1]
             anchor = max(min(first, middle), min(max(first, middle), last))
             unit = max((highest - lowest) / HALF_FLOAT_RANGE, 1e-300)
-        summary[k]["lowest"] = lowest
-        summary[k]["highest"] = highest
         summary[k]["newest"] = column[0]
         summary[k]["anchor"] = anchor
         summary[k]["unit"] = unit
@@ -225,7 +223,9 @@ class SampleSet:
         if self._series_count < count:
             is_extended = self._series_count > 0 and memory.count_old(self._series_count) == old
             known = self._series if is_extended else _NO_SERIES
-            added = range(self._series_count, count) if is_extended else [*self._represent(old).places, *range(old, count)]
+            added = (
+                range(self._series_count, count) if is_extended else [*self._represent(old).places, *range(old, count)]
+            )
             self._series = Series(
                 np.append(known.times, [self.rows[place].time for place in added]),
                 np.append(known.values, [self.rows[place].value for place in added]),

@@ -210,7 +210,12 @@ def _products(features: NDArray[np.float32], weights: Floats, points: Floats, co
     products = np.zeros((BLOCK, count))
     a, b, c, d = products[0], products[1], products[2], products[3]
     for f in range(0, len(weights), BLOCK):
-        of_a, of_b, of_c, of_d = _four(weighted, 0, f), _four(weighted, 1, f), _four(weighted, 2, f), _four(weighted, 3, f)
+        of_a, of_b, of_c, of_d = (
+            _four(weighted, 0, f),
+            _four(weighted, 1, f),
+            _four(weighted, 2, f),
+            _four(weighted, 3, f),
+        )
         second, third, fourth = min(f + 1, last), min(f + 2, last), min(f + 3, last)
         for j in range(count):
             of_lab = features[f, j], features[second, j], features[third, j], features[fourth, j]
