@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from streamid.kernel_cache import ensure_writable_cache
+from streamid.kernel_cache import ensure_writable_cache, forget_stale_kernels
 
 ensure_writable_cache()
+forget_stale_kernels()
 
 # Loaded on first use, so that the daemon never pays for scikit-learn, nor `--help` for Numba.
 _HOMES = {

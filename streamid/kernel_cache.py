@@ -1,6 +1,8 @@
-"""Numba refuses to import a cached kernel unless it has somewhere to write."""
+"""Numba's cache of compiled kernels must be writable, and must not outlive an upgrade."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -17,6 +19,15 @@ def ensure_writable_cache() -> None:
 
     os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="streamid-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
+def forget_stale_kernels(package: Path = Path(__file__).parent) -> None:
+    """pip leaves the old version's cache in place, and Numba fails on an index that names a class which is gone."""
+    for index in package.rglob("*.nbi"):
+        module, _, _ = index.name.partition(".")
+        with suppress(OSError):  # read-only, or another process was first
+            if index.stat().st_mtime < (index.parent.parent / f"{module}.py").stat().st_mtime <= time.time():
+                index.unlink()
 
 
 def _can_hold_files(folder: Path) -> bool:

@@ -1,9 +1,11 @@
 """Numba's cache notices a change in a kernel's own file only. What a kernel takes from another would go stale."""
 
 import ast
+import os
 from pathlib import Path
 
 import streamid
+from streamid.kernel_cache import forget_stale_kernels
 
 PACKAGE = Path(streamid.__file__).parent
 
@@ -39,3 +41,14 @@ def test_a_borrowed_constant_is_found_and_an_annotation_is_not():
 def test_no_kernel_uses_a_constant_or_a_kernel_of_another_file():
     found = {str(path.relative_to(PACKAGE)): borrowed_names(path.read_text()) for path in PACKAGE.rglob("*.py")}
     assert {path: names for path, names in found.items() if names} == {}
+
+
+def test_an_upgrade_forgets_the_kernels_of_the_files_that_it_replaced(tmp_path):
+    cache = tmp_path / "__pycache__"
+    cache.mkdir()
+    times = {"replaced.py": 300, "kept.py": 100, "__pycache__/replaced.f-1.py311.nbi": 200}
+    for name, time in (times | {"__pycache__/kept.f-1.py311.nbi": 200}).items():
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (time, time))
+    forget_stale_kernels(tmp_path)
+    assert [index.name for index in cache.iterdir()] == ["kept.f-1.py311.nbi"]

@@ -1,7 +1,7 @@
 """What a candidate offers the forecaster. To add one, subclass `CandidateModel` and list it in `candidates.py`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +19,12 @@ class Estimates(NamedTuple):
     bias: Floats  # the part of `value` that is bias correction; read from the reference, or a method used alone
     standard_deviation: Floats  # of a lab result; only the reference model has to give it
     nearby_surprise: Floats  # (outputs, ticks): in a blind spot, by how much the labs missed; else 0
+    wanted: Container[int]  # the outputs that are asked for. A candidate may leave out the others
 
     @classmethod
-    def blank(cls, outputs: int, candidates: int, ticks: int) -> "Estimates":
+    def blank(cls, outputs: int, candidates: int, ticks: int, wanted: Container[int]) -> "Estimates":
         shape = (outputs, candidates, ticks)
-        return cls(np.full(shape, np.nan), np.zeros(shape), np.empty(shape), np.zeros((outputs, ticks)))
+        return cls(np.full(shape, np.nan), np.zeros(shape), np.empty(shape), np.zeros((outputs, ticks)), wanted)
 
 
 class CandidateModel(ABC):

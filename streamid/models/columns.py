@@ -77,11 +77,7 @@ class Columns:
     def scaled(self, windows: Floats) -> Standardised:
         """With the gaps at their columns' centres."""
         z, has_gaps = _scale(windows, self.source, self.is_grade, self.code, self.centre, self.scale, self.limit)
-        if not has_gaps:
-            return Standardised(z, _NO_GAPS, False)
-        is_gap = ~np.isfinite(windows).transpose(0, 2, 1)[:, self.source]
-        z[is_gap] = 0.0
-        return Standardised(z, np.ascontiguousarray(is_gap, np.float64), True)
+        return Standardised(z, _mark_gaps(windows, self.source, z) if has_gaps else _NO_GAPS, has_gaps)
 
     def standardise(self, windows: Floats) -> Standardised:
         scaled = self.scaled(windows)
@@ -206,6 +202,17 @@ def _scale(
                 x = np.float64(x == own_code) if is_compared else x
                 z[i, c, lag] = min(max((x - own_centre) * inverse_scale, -own_limit), own_limit)
     return z, read < z.size
+
+
+@njit(cache=True, nogil=True)
+def _mark_gaps(windows: Floats, source: Ints, z: Floats) -> Floats:
+    """Puts them at their columns' centres, and returns their uncertainty."""
+    uncertainty = np.zeros(z.shape)
+    for i, c, lag in np.ndindex(z.shape):
+        if not np.isfinite(windows[i, lag, source[c]]):
+            z[i, c, lag] = 0.0
+            uncertainty[i, c, lag] = 1.0
+    return uncertainty
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

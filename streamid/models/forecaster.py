@@ -54,14 +54,17 @@ class Forecaster:
         self._intervals: dict[int, Intervals] = {}
         self._coverages = [Coverage(design, output) for output in range(len(design.outputs))]
         self._due: list[TuningJob] | None = None
+        self._identified: dict[int, Identification | None] = {}
         self._changed = True
         for name, tuning in tunings.items():
             self.adopt(name, tuning)
 
-    def put(self, sample: Sample) -> None:
-        """Add a sample, or replace the one with its output and key."""
-        self._samples[sample.output].put(StoredSample.of(sample, self.design.categories))
+    def put(self, sample: Sample) -> bytes:
+        """Add a sample, or replace the one with its output and key. Returns a digest of what is kept of it."""
+        stored = StoredSample.of(sample, self.design.categories)
+        self._samples[sample.output].put(stored)
         self._note_change()
+        return stored.digest
 
     def drop(self, output: int, key: str) -> None:
         if self._samples[output].drop(key):
@@ -84,14 +87,20 @@ class Forecaster:
         for model in self._models:
             model.shrink()
 
-    def predict(self, windows: Floats, times: Floats, batches: Sequence[BatchSoFar | None] = ()) -> Prediction:
-        """`windows` is (ticks, lags, inputs), newest row first. No tick's forecast depends on another's."""
+    def predict(
+        self, windows: Floats, times: Floats, batches: Sequence[BatchSoFar | None] = (), only: int | None = None
+    ) -> Prediction:
+        """`windows` is (ticks, lags, inputs), newest row first. No tick's forecast depends on another's.
+
+        With `only`, the other outputs' numbers are NaN.
+        """
         self._catch_up()
         windows = np.ascontiguousarray(windows, np.float64)
         times = np.ascontiguousarray(times, np.float64)
         outputs = len(self._samples)
         ticks = len(times)
-        estimates = Estimates.blank(outputs, len(self._prior), ticks)
+        blends = {output: blend for output, blend in self._blends.items() if only in (None, output)}
+        estimates = Estimates.blank(outputs, len(self._prior), ticks, blends)
         for model in self._models:
             model.predict_in_batches(windows, times, batches, estimates)
 
@@ -100,7 +109,7 @@ class Forecaster:
         new_category = np.zeros((outputs, ticks), np.bool_)
         blind_spot = np.zeros((outputs, ticks), np.bool_)
         distance = np.empty(ticks)
-        for output, blend in self._blends.items():
+        for output, blend in blends.items():
             if not self.design.outputs[output].per_batch:
                 self._coverages[output].check(windows, distance, strange_input[output], new_category[output])
             else:
@@ -126,12 +135,18 @@ class Forecaster:
 
     def identify(self, output: int) -> Identification | None:
         """What the data shows about each input's effect on this output. None before its first sample."""
+        if output not in self._identified:
+            self._identified[output] = self._identify(output)
+        return self._identified[output]
+
+    def _identify(self, output: int) -> Identification | None:
         self._catch_up()
-        if (joint := self._reference.joints.get(output)) is None:
+        if output not in self._reference.joints:
             return None
+        joint = self._reference.coupled(output)
 
         def unbiased_forecast(windows: Floats) -> Floats:
-            prediction = self.predict(windows, np.full(len(windows), joint.samples[-1].time))
+            prediction = self.predict(windows, np.full(len(windows), joint.samples[-1].time), only=output)
             return Traces.of(prediction.trace[:, output]).unbiased
 
         if self.design.outputs[output].per_batch:
@@ -177,6 +192,7 @@ class Forecaster:
     def _note_change(self) -> None:
         self._changed = True
         self._due = None
+        self._identified.clear()
 
     def _catch_up(self) -> None:
         if not self._changed:

@@ -20,7 +20,7 @@ SMALLEST = 1e-60
 LARGEST = 1e30
 HALF_FLOAT_RANGE = 60_000  # a little under the largest float16
 _HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)  # by their bits
-READINGS_AT_ONCE = 500_000
+READINGS_AT_ONCE = 50_000  # so that their windows stay in the processor's cache
 ALL_LAGS = slice(None)
 PAST_FEATURES = 2  # the last result, and the mean of the last few
 PAST_LABS = 5
@@ -146,11 +146,11 @@ def windows_of(samples: list[StoredSample], lags: slice | Ints = ALL_LAGS) -> Fl
 def _unpack(offsets: NDArray[np.uint16], summaries: NDArray[np.void], lags: Ints, half_floats: np.ndarray) -> Floats:
     windows = np.empty((len(offsets), len(lags), offsets.shape[2]))
     for i in range(len(offsets)):
-        for k in range(offsets.shape[2]):
-            summary = summaries[i, k]
-            windows[i, 0, k] = summary["newest"]
-            for row in range(1, len(lags)):
-                windows[i, row, k] = half_floats[offsets[i, lags[row], k]] * summary["unit"] + summary["anchor"]
+        for row, lag in enumerate(lags):
+            for k in range(offsets.shape[2]):
+                summary = summaries[i, k]
+                unpacked = half_floats[offsets[i, lag, k]] * summary["unit"] + summary["anchor"]
+                windows[i, row, k] = unpacked if row else summary["newest"]
     return windows
 
 

@@ -133,10 +133,10 @@ class Predictor:
             return None
         return (self._approved or self._adaptive).forecaster.identify(output)
 
-    def adaptive(self, windows: Floats, times: Times, baseline: Floats) -> Prediction:
+    def adaptive(self, windows: Floats, times: Times, baseline: Floats, only: int | None = None) -> Prediction:
         """What the fully adaptive model says of samples taken at `times`."""
         batches = self.batches_at(times - self._spec.horizon)
-        return self._with_baseline(self._adaptive.forecaster.predict(windows, times / SECOND, batches), baseline)
+        return self._with_baseline(self._adaptive.forecaster.predict(windows, times / SECOND, batches, only), baseline)
 
     def predict(self, windows: Floats, times: Times, baseline: Floats) -> tuple[Prediction, Floats]:
         """What is to be published, and beside it the adaptive model's values."""

@@ -61,12 +61,8 @@ class TunedForecaster:
         return bool(self._running)
 
     def put(self, sample: Sample) -> None:
-        self.forecaster.put(sample)
-        content = (sample.output, sample.time, sample.value, sample.extra_variance, sample.window.tobytes())
-        self._note(
-            ("sample", sample.output, sample.key),
-            digest((*content, sample.batch.content()) if sample.batch else content),
-        )
+        content = self.forecaster.put(sample)
+        self._note(("sample", sample.output, sample.key), digest((sample.output, content)))
         self._failed.clear()
 
     def drop(self, output: int, key: str) -> None:

@@ -5,6 +5,7 @@ The raw rows that this takes are kept with the result for good, so it can be joi
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,9 +54,18 @@ class _Plan:
     settle: int  # how many of those `settle` spans
     until_reported: Times
 
-    @property
+    @cached_property
     def oldest_ages(self) -> Times:
         return self.ages + np.maximum(self.spans - 1, 0)
+
+    @cached_property
+    def window_cells(self) -> Times:
+        """Positions in a flat table of (rows, inputs), like the next."""
+        return self.window * self.window.shape[1] + np.arange(self.window.shape[1])
+
+    @cached_property
+    def shifted_cells(self) -> Times:
+        return self.shifted * self.window.shape[1] + np.arange(self.window.shape[1])
 
 
 class Joiner:
@@ -73,7 +83,6 @@ class Joiner:
         self._tags_behind |= {f"input.{i}": features.tags_behind([spec.inputs[i]]) for i in self._required}
         self._calculations = features.calculations
         self._is_set_category = np.array([spec.of_input(name).category for name in features.names])
-        self._columns = np.arange(len(spec.inputs))
         self._plans: dict[tuple, _Plan] = {}
 
     def cut(self, result: Result, afresh: bool = False) -> bool:
@@ -114,14 +123,15 @@ class Joiner:
         raw = values[:, : len(features.tags)].copy()
         readings = raw[plan.sampled[0]].copy()
         row = lab.taken // every
-        table = features.table(raw, (row - plan.ages) * every, (row - plan.oldest_ages) * every)
+        times = ((row - plan.ages) * every, (row - plan.oldest_ages) * every) if self._spec.exclude else ()
+        table = features.table(raw, *times)
         if self._calculations:  # the mean of a calculation is not the calculation of the means
             calculated = table[:, len(features.tags) :]
             as_stored = values[:, len(features.tags) :]
             np.copyto(calculated, as_stored, where=~np.isnan(as_stored) & ~np.isnan(calculated))
         inputs = features.inputs(table)
-        window = inputs[plan.window, self._columns]
-        shifted = inputs[plan.shifted, self._columns]
+        window = inputs.take(plan.window_cells)
+        shifted = inputs.take(plan.shifted_cells)
         formula = features.baselines[self._spec.outputs.index(lab.output)]
         baseline = 0.0 if formula is None else float(features.evaluate(formula, table[plan.forecast]).mean())
         lacking = self._lacking(window[0], baseline, stored, covered[plan.window[0]])

@@ -296,7 +296,7 @@ class Learner:
         output = self._index(result)
         baselines = np.zeros((1, len(self._spec.outputs)))
         baselines[0, output] = baseline
-        prediction: Prediction = self._predictor.adaptive(window[None], np.array([result.lab.taken]), baselines)
+        prediction: Prediction = self._predictor.adaptive(window[None], np.array([result.lab.taken]), baselines, output)
         figures = figures_of(prediction, prediction.value)
         return Issued.of(figures[0, output], prediction.trace[0, output], self._predictor.trace_names)
 
@@ -374,7 +374,7 @@ class Learner:
         was_misled = any(start <= issued_at <= end for start, end in self._misled)
         had_a_copy = any(issued_at <= copy.found_at for copy in self.copies.values())
         inputs = joined.window[0].copy()
-        readings = inputs if np.array_equal(inputs, joined.readings, equal_nan=True) else joined.readings
+        readings = inputs if inputs.tobytes() == joined.readings.tobytes() else joined.readings
         grade = self._features.grade(inputs)
         return ResultPoint.of(result, joined.baseline, grade, inputs, readings, was_misled or had_a_copy)
 

@@ -81,19 +81,19 @@ class LabTable(NamedTuple):
         return cls(**arrays)
 
 
-class _Gap(NamedTuple):
-    """What all times between two neighbouring labs share."""
+class Gap(NamedTuple):
+    """What all times between two neighbouring labs share, under one dual. It is a cache."""
 
+    before: NDArray[np.int64]  # (1,) how many labs come before it, or -1 while it is empty
     decay_real: Floats  # (drift terms, labs): from each lab to the nearest lab on its side of the gap
     decay_imaginary: Floats
     drifts: Complexes  # (drift terms, sides): the sum of dual · decay over the labs before the gap, and after it
     gains: Floats  # (1 + sides, features): the sum of dual · feature; then the same with the gains' decay, by side
 
-
-@_compiled
-def _empty_gap(count: int, features: int, drift_terms: int) -> _Gap:
-    shape = (drift_terms, count)
-    return _Gap(np.empty(shape), np.empty(shape), np.empty((drift_terms, 2), np.complex128), np.empty((3, features)))
+    @classmethod
+    def empty(cls, count: int, features: int, drift_terms: int) -> "Gap":
+        real, imaginary = np.empty((2, drift_terms, count))
+        return cls(np.full(1, -1), real, imaginary, np.empty((drift_terms, 2), np.complex128), np.empty((3, features)))
 
 
 @_summing
@@ -252,7 +252,7 @@ def _kernel_terms(covariance: Covariance, labs: LabTable, points: Floats, count:
 
 
 @_compiled
-def _decay_to_gap(decays: Complexes, before: int, count: int, gap: _Gap) -> None:
+def _decay_to_gap(decays: Complexes, before: int, count: int, gap: Gap) -> None:
     """Each lab's decay to the edge of the gap that has `before` labs before it."""
     for term in range(len(decays)):
         real = gap.decay_real[term]
@@ -268,7 +268,7 @@ def _decay_to_gap(decays: Complexes, before: int, count: int, gap: _Gap) -> None
 
 
 @_compiled
-def _sum_over_labs(features: NDArray[np.float32], dual: Floats, before: int, gap: _Gap) -> None:
+def _sum_over_labs(features: NDArray[np.float32], dual: Floats, before: int, gap: Gap) -> None:
     """The primal form: with these sums, all of a mean but its kernel terms costs nothing per lab."""
     faded = dual * gap.decay_real[GAIN_DRIFT]
     for f in range(len(features)):
@@ -314,7 +314,7 @@ def _shared_jumps(times: Floats, jumps: Floats, time: float, before: int, fades:
 
 @_fusing
 def _add_linear_terms(
-    linear: float, amplitudes: Complexes, gap: _Gap, before: int, g: Floats, shared_jumps: Floats, row: Floats
+    linear: float, amplitudes: Complexes, gap: Gap, before: int, g: Floats, shared_jumps: Floats, row: Floats
 ) -> None:
     """Completes a point's covariances with the first labs, of which `row` has the kernel terms."""
     for j in range(len(row)):
@@ -379,10 +379,9 @@ def _add_lab(labs: LabTable, factor: Floats, i: int, own: float, noise: float) -
 
 
 @_compiled
-def extend(covariance: Covariance, labs: LabTable, factor: Floats, first: int, count: int) -> None:
+def extend(covariance: Covariance, labs: LabTable, factor: Floats, first: int, count: int, gap: Gap) -> None:
     """Work out the rows of L, and of `labs`, from `first` up to `count`."""
     terms = len(covariance.drift_rates)
-    gap = _empty_gap(count, len(labs.features), terms)
     amplitudes = np.empty((terms, 2), np.complex128)
     for start in range(first, count, BLOCK):
         end = min(start + BLOCK, count)
@@ -422,6 +421,7 @@ def predict(
     labs: LabTable,
     factor: Floats,
     dual: Floats,
+    gap: Gap,
     points: Floats,
     times: Floats,
     mean: Floats,
@@ -432,11 +432,9 @@ def predict(
     count = len(dual)
     terms = len(covariance.drift_rates)
     lab_times = labs.times[:count]
-    gap = _empty_gap(count, points.shape[1], terms)
     amplitudes = np.empty((terms, 2), np.complex128)
     shared_jumps = np.empty(count)
     level = dual.sum()
-    prepared_for = -1
     for start in range(0, len(times), BLOCK):
         block = points[start : start + BLOCK]
         rows, own = _kernel_terms(covariance, labs, block, count)
@@ -446,10 +444,10 @@ def predict(
             before = count
             while before and lab_times[before - 1] > times[i]:
                 before -= 1
-            if before != prepared_for:
+            if before != gap.before[0]:
                 _decay_to_gap(labs.decays, before, count, gap)
                 _sum_over_labs(labs.features, dual, before, gap)
-                prepared_for = before
+                gap.before[0] = before
             _to_nearest_labs(covariance, lab_times, times[i], before, amplitudes)
             _shared_jumps(lab_times, labs.jumps, times[i], before, True, shared_jumps)
             bias[i] = _dot(shared_jumps, dual)

@@ -7,7 +7,6 @@ import numpy as np
 
 from streamid.models.contract import Design, Floats, InputEffect
 from streamid.models.gp.joint import FREE_GAIN, Joint
-from streamid.models.gp.tuning import standardised_chunks
 from streamid.models.samples import windows_of
 from streamid.models.statistics import Z90, winsorised
 
@@ -73,15 +72,12 @@ def _free_gains(joint: Joint) -> tuple[Floats, Floats]:
     """
     variant = joint.variants.get("responses", joint.variants["linear"])
     process = variant.process
-    z = np.concatenate(
-        [part.z[:, joint.tuned.selected] for part, _ in standardised_chunks(joint.columns, joint.samples)]
-    )
-    columns = z.shape[1]
+    columns = len(joint.responded)
     cells = columns * variant.view.basis.shape[1]
     priors = process.covariance.linear_sensitivity()[:cells].reshape(columns, -1)
-    features = process.features[:, :cells].reshape(len(z), columns, -1)
+    features = process.features[:, :cells].reshape(process.count, columns, -1)
     through_bands = process.whiten(np.einsum("icb,cb->ci", features, priors))
-    responses = FREE_GAIN * process.whiten(np.einsum("icl,cl->ci", z, joint.tuned.responses))
+    responses = FREE_GAIN * process.whiten(joint.responded)
     shared = through_bands + FREE_GAIN * responses  # each gain's covariance with the whitened results
     solved = shared - np.linalg.solve(np.eye(columns) + responses @ responses.T, responses @ shared.T).T @ responses
     variances = priors.sum(axis=1) + FREE_GAIN**2 - (solved * shared).sum(axis=1)

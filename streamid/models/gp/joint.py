@@ -85,7 +85,7 @@ class Joint:
         self._capacity = 0
         self._times = np.empty(0)
         self._values = np.empty(0)
-        self._bounded_inputs = np.empty((len(self.limits), 0))
+        self.responded = np.empty((len(tuned.selected), 0))  # by lab: each selected column through its response
         self._others: list[Joint] = []
         self._couplings: dict[Joint, _Coupling] = {}
 
@@ -168,12 +168,17 @@ class Joint:
                     variance += (gain * unknown) ** 2
             _finish(variant.unwarp, variant.coefficients, regressors, len(self.limits), mean, bias, variance)
 
+    @property
+    def _bounded_inputs(self) -> Floats:
+        return self.responded[: len(self.limits)]
+
     def _extend(self, keep: int, added: list[StoredSample]) -> None:
         z, uncertainty, has_gaps = self.columns.standardise(windows_of(added))
         times, values, extra_noise = self.scales.of(added)
         self._times = np.append(self._times[:keep], [sample.time for sample in added])
         self._values = np.append(self._values[:keep], values)
-        self._bounded_inputs = np.hstack([self._bounded_inputs[:, :keep], self.bounded_inputs(z)])
+        responded = (z[:, self.tuned.selected] * self.tuned.responses).sum(axis=2)
+        self.responded = np.hstack([self.responded[:, :keep], responded.T])
         for variant in self.variants.values():
             noise = extra_noise + variant.variance_of_fills(uncertainty) if has_gaps else extra_noise
             features = variant.view.features(z, self._times[keep:])

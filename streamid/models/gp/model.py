@@ -36,6 +36,7 @@ class GaussianProcesses(CandidateModel):
             self.jobs.append(Job(f"joint:{spec.name}", alone))
         schedule = SCHEDULE_FOR_MANY if len(design.inputs) > MANY_INPUTS else SCHEDULE
         self._timetables = [Timetable(schedule) for _ in design.outputs]
+        self._uncoupled: set[int] = set()
         self._in_service: dict[int, Tuning | None] = {}
 
     def due(self, samples: list[SampleSet]) -> list[TuningJob]:
@@ -48,10 +49,17 @@ class GaussianProcesses(CandidateModel):
     def learn(self, samples: list[SampleSet]) -> None:
         for output, own in enumerate(samples):
             self._follow(output, own)
-        for output, joint in self.joints.items():
+        self._uncoupled = set(self.joints)
+
+    def coupled(self, output: int) -> Joint:
+        """Ready to forecast. That takes a pass over the related outputs, so it waits until it is needed."""
+        joint = self.joints[output]
+        if output in self._uncoupled:
+            self._uncoupled.remove(output)
             related = self.design.outputs[output].related
-            others = range(len(samples)) if related is None else related
+            others = range(len(self.design.outputs)) if related is None else related
             joint.couple([self.joints[other] for other in others if other != output and other in self.joints])
+        return joint
 
     def lead_with(self, output: int, row: int) -> None:
         """Work out the standard deviation of the candidate in this row only, since it costs more than all the means."""
@@ -59,8 +67,9 @@ class GaussianProcesses(CandidateModel):
 
     def predict(self, windows: Floats, times: Floats, estimates: Estimates) -> None:
         discrepancies: dict[Joint, Floats] = {}
-        for output, joint in self.joints.items():
-            joint.predict(windows, times, discrepancies, estimates, output, self.rows)
+        for output in self.joints:
+            if output in estimates.wanted:
+                self.coupled(output).predict(windows, times, discrepancies, estimates, output, self.rows)
 
     def shrink(self) -> None:
         for joint in self.joints.values():

@@ -13,6 +13,7 @@ With K = L·Lᵀ the covariance of the labs, y their results, and k a point's co
 
     whitened = L⁻¹·y        dual = L⁻ᵀ·whitened        mean = k·dual        variance = k(x, x) − |L⁻¹·k|² + noise
 
+The mean's terms in G and in the drift are summed over the labs once for all times between two labs: the primal form.
 L grows by rows, so adding labs one by one and rebuilding give the same bits. `factorisation.py` has the loops.
 """
 
@@ -21,8 +22,9 @@ from numpy.typing import NDArray
 
 from streamid.models.contract import Floats
 from streamid.models.gp import factorisation
-from streamid.models.gp.factorisation import Covariance, LabTable
+from streamid.models.gp.factorisation import Covariance, Gap, LabTable
 
+_NOTHING = np.empty(0)
 TYPICAL_LABS = 15  # the newest labs, whose median innovation variance stands for the next one's
 
 
@@ -35,13 +37,15 @@ class Process:
         self.count = 0
         self._labs = LabTable.empty(capacity, len(covariance.linear_weights), len(covariance.drift_rates))
         self._held_factor: Floats | None = None
+        self._gap = self._empty_gap()
+        self._gap_dual = _NOTHING
 
     @property
     def _factor(self) -> Floats:
         """The rows of L one after another, with the diagonal inverted."""
         if self._held_factor is None:
             self._held_factor = np.empty(self.capacity * (self.capacity + 1) // 2)
-            factorisation.extend(self.covariance, self._labs, self._held_factor, 0, self.count)
+            factorisation.extend(self.covariance, self._labs, self._held_factor, 0, self.count, self._empty_gap())
         return self._held_factor
 
     def release(self) -> None:
@@ -78,7 +82,7 @@ class Process:
         self._labs.times[added] = times
         self._labs.values[added] = values
         self._labs.extra_noise[added] = extra_noise
-        factorisation.extend(self.covariance, self._labs, factor, keep, self.count)
+        factorisation.extend(self.covariance, self._labs, factor, keep, self.count, self._empty_gap())
 
     def dense_factor(self) -> Floats:
         """L as a square matrix."""
@@ -106,11 +110,16 @@ class Process:
         """Fill in by tick the mean, the part of it that is bias, and, if it is asked for, a lab result's variance."""
         factor = _NOTHING if variance is None else self._factor
         variance = _NOTHING if variance is None else variance
-        factorisation.predict(self.covariance, self._labs, factor, dual, features, times, mean, bias, variance)
+        if dual is not self._gap_dual:
+            self._gap = self._empty_gap()
+            self._gap_dual = dual
+        factorisation.predict(
+            self.covariance, self._labs, factor, dual, self._gap, features, times, mean, bias, variance
+        )
 
     def drift(self, dual: Floats, times: Floats) -> Floats:
         """The bias, jumps included, at these rising times."""
         return factorisation.drift(self.covariance, self._labs, dual, times)
 
-
-_NOTHING = np.empty(0)
+    def _empty_gap(self) -> Gap:
+        return Gap.empty(self.count, len(self.covariance.linear_weights), len(self.covariance.drift_rates))

@@ -122,7 +122,7 @@ def tune(design: Design, output: int, samples: list[StoredSample], variants: lis
     spans = design.row_spans
     taken_out = 0  # of the first columns
     responses = np.zeros((len(selected), design.lags))
-    z = np.concatenate([standardised.z[:, selected] for standardised, _ in standardised_chunks(columns, samples)])
+    z = np.concatenate([standardised.z[:, selected] for standardised, _ in _standardised_chunks(columns, samples)])
 
     def fit(variant: Variant) -> tuple[Fit, Data]:
         view = feature_map(variant, columns, selected, responses, periods, spans)
@@ -161,7 +161,7 @@ def tune(design: Design, output: int, samples: list[StoredSample], variants: lis
     return Tuned(scales, columns, selected, is_certain, periods, responses, _timing(chances, spans), fits)
 
 
-def standardised_chunks(columns: Columns, samples: list[StoredSample]) -> Iterator[tuple[Standardised, Floats]]:
+def _standardised_chunks(columns: Columns, samples: list[StoredSample]) -> Iterator[tuple[Standardised, Floats]]:
     """The samples' windows a few at a time, with their times."""
     for chunk in in_chunks(samples):
         yield columns.standardise(windows_of(chunk)), np.array([sample.time for sample in chunk])
@@ -171,7 +171,7 @@ def _features(view: FeatureMap, columns: Columns, samples: list[StoredSample]) -
     """Of each sample, and their variances if any reading was filled in."""
     features = []
     variances = []
-    for (z, uncertainty, has_gaps), times in standardised_chunks(columns, samples):
+    for (z, uncertainty, has_gaps), times in _standardised_chunks(columns, samples):
         features.append(view.features(z, times))
         variances.append(view.variances(uncertainty) if has_gaps else np.zeros_like(features[-1]))
     return np.concatenate(features), np.concatenate(variances) if any(part.any() for part in variances) else None

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from streamid.models.contract import Floats
+from streamid.models.contract import Floats, Ints
 
 TREES = 32
 LEAST_LEAF = 2  # samples, so that each sample can be left out of its own leaf
@@ -38,7 +38,8 @@ class Forest:
         self._trees = trees
         tried = tried or int(np.clip(TRIED_SHARE * shares.sum(), FEWEST_TRIED, MOST_TRIED))
         by_feature = np.ascontiguousarray(features.T, np.float32)
-        self._nodes = _grow(by_feature, values - values.mean(), np.cumsum(shares / shares.sum()), tried, trees)
+        lottery = np.arange(len(shares)).repeat(shares.round().astype(np.int64))  # each feature as often as its share
+        self._nodes = _grow(by_feature, values - values.mean(), lottery, tried, trees)
         self._leaves = np.empty((0, trees), np.int32)
 
     def add(self, features: Floats, values: Floats) -> None:
@@ -64,28 +65,30 @@ def _best_split(
     by_feature: NDArray[np.float32],
     values: Floats,
     members: NDArray[np.int32],
-    cumulative_shares: Floats,
+    lottery: Ints,
     tried: int,
     state: NDArray[np.uint64],
+    own_values: Floats,
 ) -> tuple[int, np.float32]:
     """Of some random splits, the one that removes the most variance. The feature is LEAF if none removes any."""
     count = len(members)
     total = 0.0
-    for i in members:
-        total += values[i]
+    for place in range(count):
+        own_values[place] = values[members[place]]
+        total += own_values[place]
     best_gain = 1e-12 * total * total / count / count
     best = (LEAF, np.float32(0))
     for _ in range(tried if count >= 2 * LEAST_LEAF else 0):
-        feature = min(np.searchsorted(cumulative_shares, _uniform(state)), len(by_feature) - 1)
-        readings = by_feature[feature]
-        one = readings[members[int(_uniform(state) * count)]]
-        other = readings[members[int(_uniform(state) * count)]]
+        feature = lottery[int(_uniform(state) * len(lottery))]
+        one = by_feature[feature, members[int(_uniform(state) * count)]]
+        other = by_feature[feature, members[int(_uniform(state) * count)]]
         threshold = np.float32(one + _uniform(state) * (other - one))
         below = 0
         total_below = 0.0
-        for i in members:
-            below += readings[i] <= threshold
-            total_below += values[i] * (readings[i] <= threshold)
+        for place in range(count):
+            is_below = by_feature[feature, np.uint32(members[place])] <= threshold
+            below += is_below
+            total_below += own_values[place] * is_below
         if LEAST_LEAF <= below <= count - LEAST_LEAF:
             gain = (total_below - total * below / count) ** 2 / (below * (count - below))
             if gain > best_gain:
@@ -95,20 +98,21 @@ def _best_split(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _grow(by_feature: NDArray[np.float32], values: Floats, cumulative_shares: Floats, tried: int, trees: int) -> _Nodes:
+def _grow(by_feature: NDArray[np.float32], values: Floats, lottery: Ints, tried: int, trees: int) -> _Nodes:
     count = len(values)
     most = trees * (2 * count // LEAST_LEAF + 1)
     feature = np.empty(most, np.int32)
     threshold = np.empty(most, np.float32)
     child = np.zeros(most, np.int32)
     state = np.ones(1, np.uint64)
+    scratch = np.empty(count)
     used = trees
     for tree in range(trees):
         order = np.arange(count).astype(np.int32)
         open_nodes = [(tree, 0, count)]  # each with its stretch of `order`
         while open_nodes:
             node, start, end = open_nodes.pop()
-            split = _best_split(by_feature, values, order[start:end], cumulative_shares, tried, state)
+            split = _best_split(by_feature, values, order[start:end], lottery, tried, state, scratch)
             feature[node], threshold[node] = split
             if feature[node] == LEAF:
                 continue

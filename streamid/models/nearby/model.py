@@ -42,6 +42,8 @@ class NearbySamples(CandidateModel):
 
     def predict(self, windows: Floats, times: Floats, estimates: Estimates) -> None:
         for output, own in self._outputs.items():
+            if output not in estimates.wanted:
+                continue
             for_forest, for_local = own.features(windows, times, own.series.times.searchsorted(times, "right"))
             bias = own.drift.at(times)
             estimates.value[output, self.rows["forest"]] = own.forest.predict(for_forest) + bias
