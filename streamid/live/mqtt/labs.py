@@ -38,7 +38,7 @@ class LabSource(Subscriber):
             session_seconds=SESSION_NEVER_EXPIRES,
             optional_filters=[status.topic],
             will=lambda: status.offline,
-            on_change=lambda _: self.wake(),
+            on_change=self._on_change,
         )
         super().__init__("labs", Connection(factory, role))
 
@@ -80,6 +80,10 @@ class LabSource(Subscriber):
             Measurement("queue_messages", len(self._waiting), {"queue": "labs"}),
             Measurement("broker_sessions_lost_total", self._sessions.lost, {}),
         ]
+
+    def _on_change(self, _connected: bool) -> None:
+        self._status.on_link_change()
+        self.wake()
 
     def _on_delivery(self, delivery: Delivery) -> None:
         if delivery.topic == self._status.topic:

@@ -8,7 +8,6 @@ from streamid.engine.records import Forecasts, Receipt
 from streamid.formats.forecasts import ForecastEncoder
 from streamid.formats.labs import encode_receipt
 from streamid.formats.message import Message
-from streamid.live.logs import log
 from streamid.live.mqtt.cards import ModelCards
 from streamid.live.mqtt.connection import Connection
 from streamid.live.mqtt.outbox import Outbox
@@ -45,9 +44,7 @@ class Publisher(Sink):
         if self._announced != self._connection.connections:
             self._announced = self._connection.connections
             self._cards.forget()
-        elif self._status.is_contradicted:
-            log.warning("another daemon has said offline on %s. Give each its own `instance`", self._status.topic)
-        else:
+        elif not self._status.is_contradicted:
             return
         self._status.is_contradicted = False
         self._outbox.put(self._status.online, newest_only=True)

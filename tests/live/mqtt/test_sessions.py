@@ -44,7 +44,7 @@ def leave_released_session(rig, models):
         store.commit()
 
 
-def test_two_daemons_with_the_default_instance_each_get_all_their_labs(rig):
+def test_two_daemons_with_the_default_instance_each_get_all_their_labs(rig, caplog):
     with rig.loop(["m"]) as first:
         send(rig, "m", range(20))
         with rig.loop(["n"], "other") as second:
@@ -53,6 +53,7 @@ def test_two_daemons_with_the_default_instance_each_get_all_their_labs(rig):
             await_results(second, "n", 10)
             assert first.metric("broker_connections_total") == second.metric("broker_connections_total") == 2
         until(lambda: rig.peer.raw(STATUS)[-2:] == [b"offline", b"online"], 10)  # the first is still there
+        until(lambda: "another daemon has said offline" in caplog.text)
     send(rig, "m", range(40, 80))
     with rig.loop(["n"], "other") as second:
         send(rig, "n", [10])
