@@ -1,6 +1,5 @@
 """`streamid lab`: the ledger, and results sent by hand."""
 
-import csv
 import json
 import re
 import time
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamid.cli.arguments import ConfigFile, Group, load, seconds, state_folders
-from streamid.cli.output import file_output
+from streamid.cli.output import print_csv
 from streamid.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,16 +35,13 @@ def list_results(
 ) -> None:
     """Print the ledger as CSV, a row per result. Works while the daemon runs."""
     settings = load(config, group)
-    from streamid.formats.spreadsheet import as_text
     from streamid.store import listing
 
     if rejected and versions:
         raise InputError("give --rejected or --versions, not both")
     rows_of = listing.rejected_rows if rejected else listing.version_rows if versions else listing.result_rows
-    rows = rows_of(state_folders(settings, group))
-    csv.writer(file_output(), lineterminator="\r\n").writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
+    with listing.open_stores(state_folders(settings, group)) as stores:
+        print_csv(rows_of(stores))
 
 
 @app.command()
@@ -70,7 +66,7 @@ def send(
             raise InputError(f"{pair!r}: give each output once, as NAME=VALUE")
         results[name] = value
     if sampled_at is None and batch is None:
-        sampled_at = _default_sampling_time(config, model, sample_id)
+        sampled_at = _default_sampling_time(config_of_model(config, model), model, sample_id, list(results))
         typer.echo(f"note: sampled at {sampled_at}", err=True)
     sample = {"sample_id": sample_id, "batch": batch, "sampled_at": sampled_at, "sampled_from": sampled_from}
     _publish(config, model, wait, {**sample, "values": results, "revision": revision})
@@ -78,9 +74,15 @@ def send(
 
 @app.command()
 def retract(
-    config: ConfigFile, model: Model, sample_id: SampleId = None, sampled_at: SampledAt = None, outputs: Outputs = None,
-    batch: Batch = None, revision: Revision = None, wait: Wait = "15s",
-) -> None:  # fmt: skip
+    config: ConfigFile,
+    model: Model,
+    sample_id: SampleId = None,
+    sampled_at: SampledAt = None,
+    outputs: Outputs = None,
+    batch: Batch = None,
+    revision: Revision = None,
+    wait: Wait = "15s",
+) -> None:
     """Withdraw a result, so that it is in no fit or score."""
     _publish(
         config, model, wait, _about(sample_id, sampled_at, batch, outputs) | {"retract": True, "revision": revision}
@@ -89,9 +91,14 @@ def retract(
 
 @app.command()
 def accept(
-    config: ConfigFile, model: Model, sample_id: SampleId = None, sampled_at: SampledAt = None, outputs: Outputs = None,
-    batch: Batch = None, wait: Wait = "15s",
-) -> None:  # fmt: skip
+    config: ConfigFile,
+    model: Model,
+    sample_id: SampleId = None,
+    sampled_at: SampledAt = None,
+    outputs: Outputs = None,
+    batch: Batch = None,
+    wait: Wait = "15s",
+) -> None:
     """Vouch for a suspect result, so that it is learned."""
     _publish(config, model, wait, _about(sample_id, sampled_at, batch, outputs) | {"accept": True})
 
@@ -103,17 +110,21 @@ def config_of_model(path: Path, model: str) -> "Config":
     return settings
 
 
-def _default_sampling_time(path: Path, model: str, sample_id: str | None) -> str:
+def _default_sampling_time(settings: "Config", model: str, sample_id: str | None, outputs: list[str]) -> str:
     """Now. But a sample that is known keeps its time, so that a correction or a second output does not move it."""
-    from streamid.store.listing import sampling_time
+    from streamid.store.listing import stored_sample
     from streamid.values.times import SECOND, iso
 
-    known = (
-        None
-        if sample_id is None
-        else sampling_time(state_folders(config_of_model(path, model), None), model, sample_id)
-    )
-    return iso(int(time.time()) * SECOND if known is None else known)
+    spec = settings.model[model]
+    known = stored_sample(state_folders(settings, None), model, spec.outputs, sample_id) if sample_id else None
+    if known is not None and not known.has_true_time:
+        return iso(known.sampled_at or 0)
+    # The daemon adds `lab_shift` to every message, so a true time is sent as the lab's clock would give it.
+    shift, *others = {spec.of_output(output).lab_shift for output in outputs}
+    if others:
+        raise InputError("these outputs differ in `lab_shift`: send each by itself, or give --sampled-at")
+    true_time = int(time.time()) * SECOND if known is None else known.sampled_at or 0
+    return iso(true_time - shift)
 
 
 def _about(
@@ -128,11 +139,15 @@ def _publish(path: Path, model: str, wait: str, message: dict[str, object]) -> N
     from msgspec.structs import replace
 
     from streamid.formats.labs import decode_lab
+    from streamid.formats.spellings import Spellings
+    from streamid.live.clock import wall_clock
     from streamid.live.mqtt.lab_client import LabClient
+    from streamid.store import listing
 
     # The daemon's own decoder finds a mistake before anything is sent.
-    outputs, payload = settings.model[model].outputs, json.dumps(message).encode()
-    labs, rejections = decode_lab(model, outputs, payload, settings.zone, time.time_ns() // 1000)
+    spellings = Spellings(settings, lambda: listing.units(state_folders(settings, None)))
+    payload = json.dumps(message).encode()
+    labs, rejections = decode_lab(model, settings.model[model].outputs, payload, settings.zone, wall_clock(), spellings)
     if rejections:
         raise InputError(rejections[0].reason)
     with LabClient(settings, [model], seconds("--wait", wait)) as client:

@@ -1,13 +1,12 @@
 """`streamid forecasts`, `changes` and `rollback`: what was said, by which model, and the way back."""
 
-import csv
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamid.cli.arguments import ConfigFile, Group, load, state_folders
-from streamid.cli.output import file_output
+from streamid.cli.output import file_output, print_csv
 from streamid.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,15 +40,12 @@ def changes(
     """Print the log of changes of model or config as CSV. Works while the daemon runs."""
     settings = load(config, group)
     first, last = _period(settings, start, end)
-    from streamid.formats.spreadsheet import as_text
     from streamid.store import listing
 
     logged = listing.changes(state_folders(settings, group))
     _require_known(models, {*(change.model for change in logged), *settings.model})
     chosen = [each for each in logged if first <= each.time < last and (not models or each.model in (*models, ""))]
-    csv.writer(file_output(), lineterminator="\r\n").writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in listing.change_rows(chosen)
-    )
+    print_csv(listing.change_rows(chosen))
 
 
 def rollback(

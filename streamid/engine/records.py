@@ -106,6 +106,7 @@ class Lab(msgspec.Struct, frozen=True, omit_defaults=True):
     entered_by: str = ""  # the user who was logged in to the page
     comment: str = ""
     shift: int = 0  # the output's `lab_shift`, which `taken` and `taken_from` add to the times that were sent
+    has_true_time: bool = False  # it was entered on the page, by the daemon's clock, so `lab_shift` leaves it alone
     batch: str = ""  # the id of the batch that it describes
     batch_end: int | None = None  # that batch's last tick, once the engine has tied it there
 

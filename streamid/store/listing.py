@@ -10,10 +10,12 @@ from typing import Any
 from msgspec.structs import asdict, astuple
 
 from streamid.engine.archive import Result
+from streamid.engine.labs.ledger import identity_of
 from streamid.engine.records import Lab
 from streamid.store.changes import Change, GainChange
 from streamid.store.database import FILE_NAME
 from streamid.store.store import Store
+from streamid.store.units import stored_units
 from streamid.values.times import iso
 
 Row = list[str | float | None]
@@ -27,10 +29,10 @@ _VERSION_COLUMNS = (
 _CHANGE_COLUMNS = "time model model_id previous_id cause output input gain_before gain_after".split()
 
 
-def result_rows(folders: list[Path]) -> list[Row]:
+def result_rows(stores: list[Store]) -> Iterator[Row]:
     """A row per result, as it stands."""
-    rows: list[Row] = [[*_RESULT_COLUMNS]]
-    for model, result in _results(folders):
+    yield [*_RESULT_COLUMNS]
+    for model, result in _results(stores):
         lab = result.lab
         stated = result.stated
         forecast = result.forecast.value
@@ -48,29 +50,27 @@ def result_rows(folders: list[Path]) -> list[Row]:
             "accepted_by": acceptance.entered_by if acceptance else "",
             "acceptance_comment": acceptance.comment if acceptance else "",
         }
-        rows.append([cells[column] for column in _RESULT_COLUMNS])
-    return rows
+        yield [cells[column] for column in _RESULT_COLUMNS]
 
 
-def version_rows(folders: list[Path]) -> list[Row]:
+def version_rows(stores: list[Store]) -> Iterator[Row]:
     """A row for each thing that was said about a result, in the order of reporting."""
-    rows: list[Row] = [[*_VERSION_COLUMNS]]
-    for model, result in _results(folders):
+    yield [*_VERSION_COLUMNS]
+    for model, result in _results(stores):
         labs = [*result.versions, *result.outranked, *result.acceptances]
         for lab in sorted(labs, key=lambda lab: lab.reported_at or 0):
             cells = _cells(model, result, lab) | {"action": _action(lab, result)}
-            rows.append([cells[column] for column in _VERSION_COLUMNS])
-    return rows
+            yield [cells[column] for column in _VERSION_COLUMNS]
 
 
-def _results(folders: list[Path]) -> list[tuple[str, Result]]:
-    found = {
-        (model, result.output, result.identity): (model, result)
-        for store in _stores(folders)
-        for model in store.models()
-        for result in store.results(model)
-    }
-    return list(found.values())
+def _results(stores: list[Store]) -> Iterator[tuple[str, Result]]:
+    """One at a time, since years of them take gigabytes. Of a result that is in several stores, the last counts."""
+    for place, store in enumerate(stores):
+        for model in store.models():
+            later = [other for other in stores[place + 1 :] if model in other.models()]
+            for result in store.results(model):
+                if not any(other.result(model, result.output, result.identity) for other in later):
+                    yield model, result
 
 
 def _cells(model: str, result: Result, lab: Lab) -> dict[str, Any]:
@@ -86,20 +86,25 @@ def _action(lab: Lab, result: Result) -> str:
     return "reported" if lab is result.versions[0] else "corrected"
 
 
-def rejected_rows(folders: list[Path]) -> list[Row]:
-    rows: list[Row] = [["model", "received_at", "reason", "payload"]]
-    for store in _stores(folders):
-        rows += [
-            [model, iso(at), why, payload.decode(errors="replace")] for model, at, why, payload in store.rejected()
-        ]
-    return rows
+def rejected_rows(stores: list[Store]) -> Iterator[Row]:
+    yield ["model", "received_at", "reason", "payload"]
+    for store in stores:
+        for model, received_at, reason, payload in store.rejected():
+            yield [model, iso(received_at), reason, payload.decode(errors="replace")]
 
 
-def sampling_time(folders: list[Path], model: str, sample_id: str) -> int | None:
-    """None if there is no such sample, or no state on this machine."""
-    existing = [folder for folder in folders if os.access(folder / FILE_NAME, os.R_OK)]
-    stated = (result.stated for store in _stores(existing) for result in store.results(model))
-    return next((lab.sampled_at for lab in stated if lab.sample_id == sample_id), None)
+def stored_sample(folders: list[Path], model: str, outputs: list[str], sample_id: str) -> Lab | None:
+    """One of its results. None if there is no such sample, or no state on this machine."""
+    identity = identity_of(Lab(model, "", sample_id))
+    with open_stores(_readable(folders)) as stores:
+        results = (store.result(model, output, identity) for store in stores for output in outputs)
+        return next((result.stated for result in results if result and result.stated.sampled_at is not None), None)
+
+
+def units(folders: list[Path]) -> dict[str, str]:
+    """Those that values first came in. Empty if there is no state on this machine."""
+    with open_stores(_readable(folders)) as stores:
+        return {name: unit for store in stores for name, unit in stored_units(store).items()}
 
 
 def changes(folders: list[Path]) -> list[Change]:
@@ -126,9 +131,8 @@ def open_stores(folders: list[Path]) -> Iterator[list[Store]]:
         yield [stack.enter_context(Store.reading(folder)) for folder in existing or folders[:1]]
 
 
-def _stores(folders: list[Path]) -> Iterator[Store]:
-    with open_stores(folders) as stores:
-        yield from stores
+def _readable(folders: list[Path]) -> list[Path]:
+    return [folder for folder in folders if os.access(folder / FILE_NAME, os.R_OK)]
 
 
 def _stamp(time: int | None) -> str | None:

@@ -53,7 +53,7 @@ class Ledger:
         return [result for result in self.results.values() if result.applied and not result.lab.retract]
 
     def find(self, lab: Lab) -> Result | None:
-        return self.get(lab.output, _identity(lab))
+        return self.get(lab.output, identity_of(lab))
 
     def get(self, output: str, identity: str) -> Result | None:
         """A shelved one comes as a copy from the archive."""
@@ -96,7 +96,7 @@ class Ledger:
 
     def enter(self, lab: Lab) -> tuple[Result, Status, str]:
         """Files a message. It is `pending`, unless it changes nothing."""
-        result = self.find(lab) or Result(lab.output, _identity(lab))
+        result = self.find(lab) or Result(lab.output, identity_of(lab))
         seen = [*result.versions, *result.outranked]
         latest = result.versions[-1] if result.versions else lab
         is_new = all(_content(version) != _content(lab) for version in seen)
@@ -131,7 +131,7 @@ class Ledger:
         heapq.heappush(self._pending, _Pending(result.versions[version].due, next(self._arrivals), version, result))
 
 
-def _identity(lab: Lab) -> str:
+def identity_of(lab: Lab) -> str:
     if lab.sample_id is not None:
         return f"id:{lab.sample_id}"
     if lab.sampled_at is None and lab.batch:
@@ -140,4 +140,4 @@ def _identity(lab: Lab) -> str:
 
 
 def _content(lab: Lab) -> Lab:
-    return replace(lab, shift=0, reported_at=None, entered_by="", comment="")
+    return replace(lab, shift=0, has_true_time=False, reported_at=None, entered_by="", comment="")

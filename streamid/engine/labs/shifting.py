@@ -8,9 +8,13 @@ from streamid.engine.issued import NOT_ISSUED
 from streamid.engine.records import Lab
 
 
+def shift_of(lab: Lab, spec: ModelSpec) -> int:
+    return 0 if lab.has_true_time else spec.of_output(lab.output).lab_shift
+
+
 def shifted(lab: Lab, spec: ModelSpec) -> Lab:
     """For a message as it comes. Its report time moves later with it but never earlier, which could flatter a score."""
-    shift = spec.of_output(lab.output).lab_shift
+    shift = shift_of(lab, spec)
     if shift == lab.shift:
         return lab
     return replace(lab, shift=shift, reported_at=lab.reported_at and lab.reported_at + max(shift, 0))
@@ -19,12 +23,11 @@ def shifted(lab: Lab, spec: ModelSpec) -> Lab:
 def shift_stored(name: str, spec: ModelSpec, archive: Archive, results: list[Result]) -> None:
     """Brings stored results in line with the setting. Each that moves is judged and forecast again."""
     for result in results:
-        shift = spec.of_output(result.output).lab_shift
-        if result.lab.shift == shift:
+        if all(lab.shift == shift_of(lab, spec) for lab in result.versions):
             continue
         old_row = result.lab.taken // spec.every
-        result.versions = [replace(lab, shift=shift) for lab in result.versions]
-        result.outranked = tuple(replace(lab, shift=shift) for lab in result.outranked)
+        result.versions = [replace(lab, shift=shift_of(lab, spec)) for lab in result.versions]
+        result.outranked = tuple(replace(lab, shift=shift_of(lab, spec)) for lab in result.outranked)
         result.trusted = result.accepted or None
         result.forecast = NOT_ISSUED
         result.has_forecast = False

@@ -4,11 +4,13 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from functools import partial
 
 from streamid.config.daemon import Config
 from streamid.engine.records import Lab, ReadingBuffer, Receipt
 from streamid.engine.snapshot import ModelView
 from streamid.errors import InputError, RunError
+from streamid.formats.spellings import Spellings
 from streamid.live.clock import wall_clock
 from streamid.live.daemon import Daemon
 from streamid.live.http import questions
@@ -18,6 +20,7 @@ from streamid.live.http.receipts import ShownReceipt
 from streamid.live.http.trends import RecentTrend, newest_point
 from streamid.live.ports import LabDelivery, Source
 from streamid.store.store import Store
+from streamid.store.units import stored_units
 
 RECEIPT_SECONDS = 20.0  # less than a proxy waits
 
@@ -67,7 +70,8 @@ def _examine(daemon: Daemon, form: Form, user: str) -> tuple[list[Lab], list[str
             raise InputError("there is no such model")
         if daemon.writes_failing:
             raise RunError("the database cannot be written, so nothing can be entered")
-        labs = labs_of(form, model, user, daemon.config.zone, now)
+        spellings = Spellings(daemon.config, partial(stored_units, daemon.store))
+        labs = labs_of(form, model, user, daemon.config.zone, spellings, now)
         results = [lab for lab in labs if not (lab.retract or lab.accept)]
         is_in_place = form.action == "correct" and len(labs) == 1
         asked = questions.about_time(results[0].taken, now) if results and not is_in_place else []

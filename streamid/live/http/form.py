@@ -12,10 +12,11 @@ from streamid.engine.records import Lab
 from streamid.engine.snapshot import Filed, ModelView
 from streamid.errors import InputError
 from streamid.formats.labs import LONGEST_SAMPLE_ID, decode_lab
+from streamid.formats.spellings import Spellings
+from streamid.values.spelling import DOUBTFUL_NUMBER, split_limit, split_number
+from streamid.values.times import iso
 
 LONGEST_COMMENT = 1000
-_TYPED_SIGNS = str.maketrans({"−": "-", "≤": "<", "≥": ">"})
-_COMMA_FOR_THOUSANDS = re.compile(r"\D*[1-9]\d{0,2},\d{3}")
 
 
 class Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -39,17 +40,26 @@ class Form(msgspec.Struct, forbid_unknown_fields=True):
     confirmed: bool = False  # the user has seen the questions
 
 
-def labs_of(form: Form, model: ModelView, user: str, zone: tzinfo | None, now: int) -> list[Lab]:
+def labs_of(form: Form, model: ModelView, user: str, zone: tzinfo | None, spellings: Spellings, now: int) -> list[Lab]:
     if form.action == "enter":
-        labs = [_winning(lab, model) for lab in _results(form, model, zone, now)]
+        labs = [_winning(_at_true_time(lab, model), model) for lab in _results(form, model, zone, spellings, now)]
     elif form.action == "correct":
-        labs = _correction(_results(form, model, zone, now), _stored(form, model), model)
+        labs = _correction(_results(form, model, zone, spellings, now), _stored(form, model), model)
     else:
         labs = [_about(_stored(form, model), model, retract=form.action == "retract")]
     for lab in labs:
+        if not (lab.accept or lab.retract) and lab.taken > now + FAR_AHEAD:
+            raise InputError("the sampling time is in the future" + (", with `lab_shift` added" if lab.shift else ""))
         if not lab.accept and (refusal := model.refusal(lab)):
             raise InputError(f"{lab.output}: {refusal}")
     return [replace(lab, entered_by=user, comment=form.comment.strip()) for lab in labs]
+
+
+def _at_true_time(lab: Lab, model: ModelView) -> Lab:
+    """Where the lab's times are off, a true one cannot name the sample: the lab may give another sample that time."""
+    if lab.sample_id is None and model.spec.of_output(lab.output).lab_shift:
+        lab = replace(lab, sample_id=f"page {iso(lab.taken)}")
+    return replace(lab, has_true_time=True)
 
 
 def _winning(lab: Lab, model: ModelView) -> Lab:
@@ -72,7 +82,7 @@ def _correction(labs: list[Lab], stored: Filed, model: ModelView) -> list[Lab]:
     old = stored.lab
     if [lab.output for lab in labs] != [old.output]:
         raise InputError(f"a correction holds one value, for {old.output}")
-    new = labs[0]
+    new = replace(labs[0], shift=old.shift, has_true_time=old.has_true_time)  # the form shows the time as it was given
     if (new.sampled_at, new.batch) == (old.sampled_at, old.batch):
         new = replace(new, batch_end=old.batch_end)
     if old.sampled_from is not None:  # a composite sample keeps its length
@@ -86,29 +96,27 @@ def _correction(labs: list[Lab], stored: Filed, model: ModelView) -> list[Lab]:
     return [retraction, replace(new, revision=max(new.revision, retraction.revision))]
 
 
-def _results(form: Form, model: ModelView, zone: tzinfo | None, now: int) -> list[Lab]:
-    values = {output: _number(output, typed) for output, typed in form.values.items() if typed.strip()}
+def _results(form: Form, model: ModelView, zone: tzinfo | None, spellings: Spellings, now: int) -> list[Lab]:
+    values = {output: typed for output, typed in form.values.items() if typed.strip()}
+    for output, typed in values.items():
+        _require_unambiguous(output, typed)
     if not values:
         raise InputError("enter at least one result")
     message = {"sample_id": form.sample_id, "sampled_at": form.sampled_at or now, "values": values}
-    labs, rejections = decode_lab(model.name, model.spec.outputs, msgspec.json.encode(message), zone or UTC, now)
+    payload = msgspec.json.encode(message)
+    labs, rejections = decode_lab(model.name, model.spec.outputs, payload, zone or UTC, now, spellings)
     if rejections:
         raise InputError(f"{rejections[0].output}: {rejections[0].reason}" if labs else rejections[0].reason)
     batch = form.batch.strip()
-    labs = [replace(lab, batch=batch, shift=model.spec.of_output(lab.output).lab_shift) for lab in labs]
     for lab in labs:
-        if lab.taken > now + FAR_AHEAD:
-            raise InputError("the sampling time is in the future" + (", with `lab_shift` added" if lab.shift else ""))
-        if (
-            model.spec.of_output(lab.output).per_batch and not batch
-        ):  # by the time, it could be taken for the next one's
+        if model.spec.of_output(lab.output).per_batch and not batch:  # by its time, it could be the next batch's
             raise InputError(f"{lab.output} describes a whole batch: say which")
-    return labs
+    return [replace(lab, batch=batch) for lab in labs]
 
 
-def _number(output: str, typed: str) -> str:
-    """With a decimal point, where a decimal comma was typed."""
-    text = typed.translate(_TYPED_SIGNS).strip()
-    if _COMMA_FOR_THOUSANDS.fullmatch(text):
-        raise InputError(f"{output}: write {text} as {text.replace(',', '')} or as {text.replace(',', '.')}")
-    return text.replace(",", ".") if text.count(",") == 1 and "." not in text else text
+def _require_unambiguous(output: str, typed: str) -> None:
+    """The decoder refuses 3,810 too, but with advice for a program."""
+    _, number = split_limit(typed)
+    written = split_number(number)
+    if written is not None and "," in (digits := written.digits) and re.match(DOUBTFUL_NUMBER, digits):
+        raise InputError(f"{output}: write {digits} as {digits.replace(',', '')} or as {digits.replace(',', '.')}")

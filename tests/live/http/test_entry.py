@@ -2,12 +2,13 @@
 
 import math
 import time
+import tomllib
 
 import pytest
 from typer.testing import CliRunner
 
 from streamid.cli.commands import app
-from streamid.config.loading import load_config
+from streamid.config.loading import build_config, load_config
 from streamid.engine.records import Lab
 from streamid.errors import InputError
 from streamid.live.clock import wall_clock
@@ -26,12 +27,14 @@ outputs = ["y", "z"]
 every = "1m"
 memory = "2m"
 method = "projection"
-output.z = { min = 0, max = 100, lab_shift = "-2m" }
+output.y.unit = "kW"
+output.z = { min = 0, max = 100 }
 """
 
 
 def rows(site, sample_id, rows_of=listing.result_rows):
-    header, *all_rows = rows_of([site.config.state_dir])
+    with listing.open_stores([site.config.state_dir]) as stores:
+        header, *all_rows = rows_of(stores)
     return [row for cells in all_rows if (row := dict(zip(header, cells, strict=True)))["sample_id"] == sample_id]
 
 
@@ -73,6 +76,34 @@ def test_a_typed_time_is_on_the_plants_clocks_and_a_repeat_changes_nothing(ana, 
     assert ana.send(**form, comment="again")["receipts"][0]["status"] == "duplicate"
 
 
+def test_a_typed_unit_is_converted(ana):
+    assert ana.send(sample_id="unit", values={"y": "−1,02 MW"})["receipts"][0]["value"] == -1020
+
+
+def test_lab_shift_moves_the_labs_times_and_not_those_typed_on_the_page(tmp_path):
+    def taken():
+        return {one.lab.value: one.lab.taken for one in site.daemon.engine.models["m"].filed("z")}
+
+    text = MODEL.replace("min = 0,", 'lab_shift = "-2m",')
+    with Site(tmp_path, text) as site:
+        site.feed([("feed", at(minute), 1.0) for minute in range(20)])
+        site.daemon.engine.receive([Lab("m", "z", None, at(10), 1.0)])
+        site.run_loop()
+        Users(site.config.users_file).put("ana", PASSWORD)
+        ana = Client(site.web.address)
+        ana.log_in()
+        ana.send(sampled_at=iso(at(10)), values={"z": "2"})
+        assert taken() == {1: at(8), 2: at(10)}
+        for shown in site.json("output", model="m", output="z")["results"]:
+            sample = {"sample_id": shown["sample_id"] or "", "sampled_at": shown["sampled_at"]}
+            stored = {"output": "z", "identity": shown["identity"]}
+            ana.send(action="correct", stored=stored, values={"z": str(10 * shown["value"])}, **sample)
+        assert taken() == {10: at(8), 20: at(10)}
+        other = text.replace("-2m", "-5m")
+        site.daemon.reload(site.config.model_copy(update={"model": build_config(tomllib.loads(other)).model}))
+        assert taken() == {10: at(5), 20: at(10)}
+
+
 def test_a_used_sample_id_is_questioned(ana):
     ana.send(sample_id="used", values={"y": "5"})
     (question,) = ana.send(sample_id="used", values={"y": "6"}, confirmed=False)["questions"]
@@ -97,7 +128,7 @@ def test_correcting_the_time_of_a_result_without_an_id_leaves_one_result(ana, si
     wrong, right = (iso(wall_clock() - minutes * MINUTE) for minutes in (50, 5))
     ana.send(sampled_at=wrong, values={"z": "7"})
     (shown,) = site.json("output", model="m", output="z")["results"]
-    assert shown["sampled_at"] == wrong  # so that sending it back does not shift it twice
+    assert shown["sampled_at"] == wrong
     stored = {"output": "z", "identity": shown["identity"]}
     assert "outside" in ana.send(action="correct", stored=stored, sampled_at=right, values={"z": "700"})
     assert [row["status"] for row in rows(site, None)] == ["unmatched"]
@@ -109,6 +140,7 @@ def test_correcting_the_time_of_a_result_without_an_id_leaves_one_result(ana, si
     ("form", "cause"),
     [
         ({"values": {"y": "3,810"}}, "as 3810 or as 3.810"),
+        ({"values": {"y": "<3,810 kW"}}, "as 3810 or as 3.810"),
         ({"values": {"y": "1", "z": "high"}}, "z: 'high' is not a number"),
         ({"values": {"y": "1", "z": "101"}}, "z: 101 is outside"),
         ({"values": {"yy": "1"}}, "no output 'yy'"),
