@@ -1,8 +1,7 @@
 """History through the engine: what the daemon would have said."""
 
 import html
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -10,27 +9,25 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from streamid.config.daemon import Config
 from streamid.config.plant import PlantSpec
 from streamid.engine.engine import Engine, one_blas_thread
 from streamid.engine.forecasts.scores import Score
-from streamid.engine.qualities import QUALITIES
-from streamid.engine.reasons import Reasons, in_words
-from streamid.engine.records import Forecasts, Readings, Receipt
+from streamid.engine.records import Readings, Receipt
 from streamid.engine.timeline import interleave_parts
 from streamid.formats.spreadsheet import as_text
 from streamid.offline.crew import Said, run_shares, share_out
-from streamid.offline.outcome import Outcome, Ticks, lack_of_overlap, outcome_of
+from streamid.offline.outcome import Outcome, lack_of_overlap, outcome_of
 from streamid.offline.tables import Recording
 from streamid.offline.tables.spool import parts_of, period_of
+from streamid.offline.ticks import ForecastSpool, Ticks, numbers_in
+from streamid.store.pages import Page, Series
 from streamid.store.store import Store
 from streamid.values.times import NEVER, SECOND
 
 READINGS_AT_ONCE = 200_000
-FORECASTS_AT_ONCE = 200_000  # that are written
 
 Progress = Callable[[float], None]  # told the share that is done
 
@@ -41,7 +38,7 @@ class Backtest:
 
     notes: list[str]  # what was wrong with the data
     engine: Engine = field(repr=False)  # as the history left it
-    issued: list[Forecasts] = field(repr=False)
+    issued: ForecastSpool = field(repr=False)
     rejected: list[Receipt] = field(repr=False)
     period: tuple[int, int] = field(repr=False)  # of the readings
     sources: dict[str, str] = field(default_factory=dict)  # where the config and the data came from, by title
@@ -50,36 +47,12 @@ class Backtest:
     @cached_property
     def forecasts(self) -> pl.DataFrame:
         """A row per tick and output: time, model, output, value, lower, upper, quality and reasons."""
-        return self._table(self.issued)
+        return pl.concat(map(self._table, self.issued.parts()), rechunk=True)
 
-    def issued_in_parts(self) -> Iterator[list[Forecasts]]:
-        """Every tick of a part is before those of the next."""
-        starts = np.array([batch.time[0] for batch in self.issued], np.int64)
-        rest_starts = np.minimum.accumulate(starts[::-1])[::-1]
-        part: list[Forecasts] = []
-        count = 0
-        end = NEVER
-        for batch, rest_start in zip(self.issued, rest_starts.tolist(), strict=True):
-            if count >= FORECASTS_AT_ONCE and rest_start > end:
-                yield part
-                part = []
-                count = 0
-            part.append(batch)
-            count += len(batch.time)
-            end = max(end, int(batch.time[-1]))
-        yield part
-
-    @cached_property
-    def ticks(self) -> dict[tuple[str, str], Ticks]:
+    @property
+    def ticks(self) -> dict[Series, Ticks]:
         """By model and output."""
-        batches = defaultdict(list)
-        for batch in self.issued:
-            batches[batch.model, batch.output].append(batch)
-        return {
-            (model.name, output): Ticks.of(batches[model.name, output])
-            for model in self.engine.models.values()
-            for output in model.spec.outputs
-        }
+        return self.issued.ticks
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -98,7 +71,7 @@ class Backtest:
 
     def write_forecasts(self, path: str | PathLike[str]) -> None:
         with Path(path).open("wb") as file:
-            for number, part in enumerate(self.issued_in_parts()):
+            for number, part in enumerate(self.issued.parts()):
                 write_forecasts(self._table(part), file, self.engine.plant, with_header=not number)
 
     def write_scores(self, path: str | PathLike[str]) -> None:
@@ -112,10 +85,21 @@ class Backtest:
         frame = 'sandbox="allow-scripts" title="streamid report" style="width: 100%; height: 900px; border: 0"'
         return f'<iframe {frame} srcdoc="{html.escape(self._report())}"></iframe>'
 
-    def _table(self, issued: list[Forecasts]) -> pl.DataFrame:
-        models = self.engine.plant.model
-        outputs = [(name, output) for name, spec in models.items() for output in spec.outputs]
-        return _table(issued, outputs, with_batches=any(spec.batch is not None for spec in models.values()))
+    def _table(self, page: Page) -> pl.DataFrame:
+        def texts(of_headings: list[str]) -> pl.Series:
+            return pl.Series([text or None for text in of_headings], dtype=pl.String).gather(page.heading)
+
+        columns = {
+            "time": pl.Series(page.time).cast(pl.Datetime("us", "UTC")),
+            "model": texts([each.model for each in page.headings]),
+            "output": texts([each.output for each in page.headings]),
+            **{name: pl.Series(numbers_in(page, name), nan_to_null=True) for name in ("value", "lower", "upper")},
+            "quality": texts([each.quality for each in page.headings]),
+            "reasons": texts(["; ".join(each.reasons) for each in page.headings]),
+        }
+        if any(spec.batch is not None for spec in self.engine.plant.model.values()):
+            columns["batch"] = texts([each.batch for each in page.headings])
+        return pl.DataFrame(columns)
 
     def _report(self) -> str:
         from streamid.offline.report import report_of  # which imports this module
@@ -149,7 +133,7 @@ def run_backtest(
     """`jobs` is the most processes to use. Several give the same result as one."""
     config = config.model_copy(update={"clock": "data"})
     period = period_of(history.readings) or (0, 0)
-    issued: list[Forecasts] = []
+    issued = ForecastSpool((name, output) for name, spec in config.model.items() for output in spec.outputs)
     rejected: list[Receipt] = []
     failures: list[str] = []
     total = max(1, len(history.readings))
@@ -157,7 +141,7 @@ def run_backtest(
 
     def take(readings: Readings, said: Said) -> None:
         nonlocal done
-        issued.extend(said.forecasts)
+        issued.add(said.forecasts)
         rejected.extend(said.rejected)
         failures.extend(text for _, text in said.failures)
         done += len(readings)
@@ -168,6 +152,7 @@ def run_backtest(
     with one_blas_thread():
         shares = share_out(config, period, history.labs, jobs)
         engine = run_shares(config, shares, steps, store or Store.scratch(), take)
+    issued.flush()
     notes = [*history.notes, *dict.fromkeys(failures)]
     for model in engine.models.values():
         notes += [f"{name}: {note}" for name in model.spec.outputs if (note := lack_of_overlap(model, name, period))]
@@ -180,34 +165,3 @@ def run_backtest(
             f"{len(rejected)} lab results were rejected. The first, of {rejected[0].output}: {rejected[0].reason}"
         )
     return Backtest(notes, engine, issued, rejected, period)
-
-
-def _table(issued: list[Forecasts], outputs: list[tuple[str, str]], with_batches: bool) -> pl.DataFrame:
-    def column(name: str, kind: type) -> np.ndarray:
-        return np.concatenate([np.empty(0, kind), *(getattr(batch, name) for batch in issued)])
-
-    place = {names: i for i, names in enumerate(outputs)}
-    series = np.repeat(
-        [place[batch.model, batch.output] for batch in issued], [len(batch.time) for batch in issued]
-    ).astype(int)
-    table = pl.DataFrame(
-        {
-            "time": pl.Series(column("time", np.int64)).cast(pl.Datetime("us", "UTC")),
-            "model": pl.Series([model for model, _ in outputs]).gather(series),
-            "output": pl.Series([output for _, output in outputs]).gather(series),
-            **{name: pl.Series(column(name, float), nan_to_null=True) for name in ("value", "lower", "upper")},
-            "quality": pl.Series(QUALITIES).gather(column("quality", np.uint8)),
-            "reasons": _reasons_column(issued),
-        }
-    )
-    if with_batches:
-        ids = pl.Series("batch", [run.batch or None for run in issued], pl.String)
-        table = table.with_columns(ids.gather(np.repeat(np.arange(len(issued)), [len(run.time) for run in issued])))
-    return table[np.lexsort((series, column("time", np.int64)))]
-
-
-def _reasons_column(issued: list[Forecasts]) -> pl.Series:
-    places: dict[Reasons, int] = {}
-    rows = [places.setdefault(reasons, len(places)) for batch in issued for reasons in batch.reasons]
-    texts = ["; ".join(in_words(reasons)) or None for reasons in places]
-    return pl.Series(texts, dtype=pl.String).gather(np.array(rows, int))

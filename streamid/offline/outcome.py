@@ -2,52 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import msgspec
 import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.forecasts.scores import Score, Scorecard
-from streamid.engine.qualities import BAD
-from streamid.engine.reasons import Reasons
-from streamid.engine.records import Forecasts, Lab, Times
+from streamid.engine.records import Lab
 from streamid.engine.snapshot import ModelView
 from streamid.models.contract import Floats, Identification, InputEffect
+from streamid.offline.ticks import Ticks, numbers_in
 from streamid.values.times import iso
 from streamid.views.verdict import Verdict, judge, scored_since
 
 LEAST_IMPORTANCE = 0.005
 OUTSIDE_WORTH_A_NOTE = 0.1  # of the results: exports are seldom cut at the same minute
-
-
-@dataclass(frozen=True)
-class Ticks:
-    """All the forecasts of one output, as columns."""
-
-    time: Times
-    value: Floats
-    lower: Floats
-    upper: Floats
-    off_spec: Floats
-    quality: np.ndarray
-    reasons: list[Reasons]
-
-    @classmethod
-    def of(cls, batches: list[Forecasts]) -> Self:
-        kinds = {"time": int, "value": float, "lower": float, "upper": float, "off_spec": float, "quality": np.uint8}
-        columns = {
-            name: np.concatenate([np.empty(0, kind), *(getattr(batch, name) for batch in batches)])
-            for name, kind in kinds.items()
-        }
-        return cls(**columns, reasons=[reasons for batch in batches for reasons in batch.reasons])
-
-    def for_sample(self, lab: Lab, spec: ModelSpec) -> float:
-        """The forecast that stood when the sample was taken, or their mean over a composite sample. NaN if none."""
-        start, end = ((time - spec.horizon) // spec.every * spec.every for time in (lab.taken_from, lab.taken))
-        values = self.value[slice(*np.searchsorted(self.time, [start, end + 1]))]
-        values = values[~np.isnan(values)]
-        return float(values.mean()) if len(values) else np.nan
 
 
 @dataclass(frozen=True)
@@ -99,9 +68,9 @@ def outcome_of(model: ModelView, output: str, ticks: Ticks, period: tuple[int, i
     overlaps = not labs or bool(_within(labs, period).any())
     if overlaps:
         explain_nothing = found is not None and found.inputs_explain_nothing
-        available = np.mean(ticks.quality[ticks.time >= since] != BAD) if (ticks.time >= since).any() else 0.0
+        shares = ticks.quality_shares(since)
         others = [model.all_scores(other) for other in model.spec.outputs if other != output]
-        verdict = judge(scores, explain_nothing, float(available), others, since)
+        verdict = judge(scores, explain_nothing, shares["good"] + shares["uncertain"], others, since)
     else:
         verdict = Verdict("too early", [lack_of_overlap(model, output, period)])
     exact = [lab for lab in labs if not lab.qualifier and lab.taken >= since]
@@ -132,7 +101,15 @@ def _score_since(scores: Scorecard, since: int) -> Score | None:
 def forecasts_for(labs: Sequence[Lab], model: ModelView, output: str, ticks: Ticks) -> Floats:
     """What was said of each sample before its result was known, whether or not the engine was given that result."""
     judged = {filed.lab.taken: filed.forecast.value for filed in model.filed(output) if filed.status != "pending"}
-    return np.array([judged[lab.taken] if lab.taken in judged else ticks.for_sample(lab, model.spec) for lab in labs])
+    return np.array([judged[lab.taken] if lab.taken in judged else _standing(lab, model.spec, ticks) for lab in labs])
+
+
+def _standing(lab: Lab, spec: ModelSpec, ticks: Ticks) -> float:
+    """The forecast that stood when the sample was taken, or their mean over a composite sample. NaN if none."""
+    start, end = ((time - spec.horizon) // spec.every * spec.every for time in (lab.taken_from, lab.taken))
+    values = numbers_in(ticks.between(start, end + 1), "value")
+    values = values[~np.isnan(values)]
+    return float(values.mean()) if len(values) else np.nan
 
 
 def lack_of_overlap(model: ModelView, output: str, period: tuple[int, int]) -> str:

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from streamid.config.daemon import Config
 from streamid.config.plant import ModelSpec
@@ -29,7 +28,6 @@ from streamid.offline.tables import Recording
 from streamid.offline.tables.spool import period_of
 from streamid.store.chronicle import Chronicle
 from streamid.store.database import FILE_NAME, InUse, is_up_to_date
-from streamid.store.pages import Page
 from streamid.store.parcel import MANIFEST, Manifest, Summary, Unpacking
 from streamid.store.store import Store
 from streamid.store.tray import Tray
@@ -71,9 +69,8 @@ def _pack(
         in_order = sorted([*stored_labs, *labs], key=lambda lab: lab.reported_at or 0)
         replay = run_backtest(config, replace(history, labs=in_order), progress, parcel, jobs)
         replay.engine.save()
-        for issued in filter(None, replay.issued_in_parts()):
-            page = Page.of(issued, "reconstructed")
-            parcel.record.add(page[np.argsort(page.time, kind="stable")])
+        for page in replay.issued.parts():
+            parcel.record.add(page)
             parcel.commit()
         labs = _without_shelved_batches(labs, parcel, config)
         labs += _pending_from_tags(parcel, config)

@@ -1,7 +1,6 @@
 """Batches laid over each other by age, and the score by age."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +8,6 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import EarlierForecast
-from streamid.engine.records import Forecasts
 from streamid.engine.snapshot import Filed
 from streamid.values.times import SECOND
 from streamid.views.trend import thinned
@@ -60,21 +58,6 @@ class BatchFigures(msgspec.Struct):
     per_batch: bool
     curves: list[Curve]  # oldest first
     scores: list[AgeScore]
-
-
-def runs_in(issued: Iterable[Forecasts]) -> list[Run]:
-    """The newest batches among one output's forecasts."""
-    runs: list[Run] = []
-    before = None
-    for each in issued:
-        if each.batch and each.batch != before:
-            runs.append(Run(each.batch, int(each.time[0]), int(each.time[-1])))
-        elif each.batch:
-            runs[-1] = runs[-1]._replace(last=int(each.time[-1]))
-        before = each.batch
-    if before:
-        runs[-1] = runs[-1]._replace(is_running=True)
-    return runs[-BATCHES_SHOWN:]
 
 
 def figures_of(spec: ModelSpec, output: str, points: dict[Run, np.ndarray], filed: list[Filed]) -> BatchFigures | None:

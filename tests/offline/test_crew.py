@@ -1,11 +1,11 @@
-"""Several processes, and forecasts that are written in parts, change nothing."""
+"""Several processes change nothing."""
 
 import tomllib
 
 from msgspec.structs import replace
 
 from streamid.config.loading import build_config
-from streamid.offline import backtest, crew
+from streamid.offline import crew
 from streamid.offline.backtest import run_backtest
 from streamid.offline.tables import History
 from streamid.store.store import Store
@@ -49,12 +49,3 @@ def test_two_processes_go_on_from_a_store_as_one_does(tmp_path, monkeypatch):
 def test_a_small_job_starts_no_process_and_a_large_one_is_shared_evenly():
     assert crew.share_out(CONFIG, (at(0), at(600)), LABS, 8) == [["m", "n"]]
     assert crew.share_out(CONFIG, (at(0), at(1_000_000)), LABS, 8) == [["m"], ["n"]]
-
-
-def test_forecasts_written_in_parts_are_in_the_same_order(tmp_path, monkeypatch):
-    result = run_backtest(CONFIG, history(0, 200, LABS[:38]))
-    result.write_forecasts(tmp_path / "whole.csv")
-    monkeypatch.setattr(backtest, "FORECASTS_AT_ONCE", 7)
-    result.write_forecasts(tmp_path / "parts.csv")
-    assert len(list(result.issued_in_parts())) > 10
-    assert (tmp_path / "parts.csv").read_text() == (tmp_path / "whole.csv").read_text()

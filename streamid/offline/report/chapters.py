@@ -1,19 +1,20 @@
 """What the report says and draws about each output."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from streamid.engine.qualities import QUALITIES
 from streamid.engine.snapshot import Filed, ModelView
 from streamid.models.contract import InputEffect
 from streamid.offline.backtest import Backtest
-from streamid.offline.outcome import Outcome, Ticks
+from streamid.offline.outcome import Outcome
 from streamid.offline.report.errors import Miss, Stretch, error_curve, largest_misses, worst_stretch
 from streamid.offline.report.faults import Fault, SetAside, faults_of, set_aside
+from streamid.offline.ticks import Ticks, numbers_in, qualities_in
 from streamid.values.times import as_datetime
 from streamid.views import batches, detail
-from streamid.views.trend import Trend, points_of, thinned, with_gaps
+from streamid.views.trend import Trend, joined, points_of, silence, thinned, with_gaps
 
 SPANS_IN_ALL = 40_000  # shared by the outputs' trends; a span keeps a few points
 FEWEST_SPANS = 300
@@ -51,14 +52,12 @@ def _chapter(result: Backtest, outcome: Outcome, spans: int) -> Chapter:
     scores = model.all_scores(outcome.output)
     filed = model.filed(outcome.output)[::-1]
     rejected = [each for each in result.rejected if (each.model, each.output) == (outcome.model, outcome.output)]
-    shares = np.bincount(ticks.quality, minlength=len(QUALITIES)) / max(1, len(ticks.quality))
-    runs = batches.runs_in(each for each in result.issued if (each.model, each.output) == (model.name, outcome.output))
     qualifiers = [one.lab.qualifier for one in filed]
     return Chapter(
         name=f"{outcome.model} / {outcome.output}" if len(result.engine.models) > 1 else outcome.output,
         unit=unit,
         outcome=outcome,
-        qualities=dict(zip(QUALITIES, shares.tolist(), strict=True)),
+        qualities=ticks.quality_shares(),
         faults=faults_of(ticks, spec.every),
         set_aside=set_aside(filed, rejected, result.period),
         detection_limits={"below": qualifiers.count("<"), "above": qualifiers.count(">")},
@@ -67,27 +66,57 @@ def _chapter(result: Backtest, outcome: Outcome, spans: int) -> Chapter:
         effects=[(effect, spec.of_input(effect.input).unit) for effect in outcome.ranked_effects(MOST_EFFECTS)],
         figures={
             "unit": unit,
-            "figures": _figures(model, outcome.output, ticks, filed, spans, runs),
+            "figures": _figures(model, outcome.output, ticks, filed, spans),
             "errors": error_curve(scores),
         },
     )
 
 
-def _figures(
-    model: ModelView, output: str, ticks: Ticks, filed: list[Filed], spans: int, runs: list[batches.Run]
-) -> detail.Figures:
+def _figures(model: ModelView, output: str, ticks: Ticks, filed: list[Filed], spans: int) -> detail.Figures:
     spec = model.spec
     scores = model.all_scores(output)
-    start, end = (int(ticks.time[0]), int(ticks.time[-1])) if len(ticks.time) else (0, 0)
-    points = with_gaps(points_of(ticks.time, ticks.value, ticks.lower, ticks.upper, ticks.quality), spec.every)
+    start, end = ticks.period
+    runs = _newest_runs(ticks) if spec.batch else []
+    curves = {run: _points(ticks, run.start, run.last, batches.SPANS, spec.every) for run in runs}
     return detail.Figures(
         start=as_datetime(start),
         end=as_datetime(end + spec.horizon),
-        trend=Trend.of(thinned(points, (end - start) // spans + 1), spec.horizon),
+        trend=Trend.of(_points(ticks, start, end, spans, spec.every), spec.horizon),
         labs=detail.lab_points(filed),
         last_lab=detail.staircase(scores.points, spec.horizon),
         comparison=detail.comparison(scores),
         gains=None,  # the template has them
         spec=detail.fixed_limits(spec.of_output(output)),
-        batches=batches.figures_of(spec, output, dict.fromkeys(runs, points), filed),
+        batches=batches.figures_of(spec, output, curves, filed),
     )
+
+
+def _newest_runs(ticks: Ticks) -> list[batches.Run]:
+    runs: list[batches.Run] = []
+    before = ""
+    for page in ticks.pages():
+        ids = page.column("batch")
+        starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1])).tolist()
+        for start, stop in pairwise([*starts, len(page)]):
+            batch = page.headings[page.heading[start]].batch
+            last = int(page.time[stop - 1])
+            if batch and batch != before:
+                runs.append(batches.Run(batch, int(page.time[start]), last))
+            elif batch:
+                runs[-1] = runs[-1]._replace(last=last)
+            before = batch
+    if before:
+        runs[-1] = runs[-1]._replace(is_running=True)
+    return runs[-batches.BATCHES_SHOWN :]
+
+
+def _points(ticks: Ticks, first: int, last: int, spans: int, every: int) -> np.ndarray:
+    """Each page is thinned as it comes, so that all the ticks are never in memory."""
+    width = (last - first) // spans + 1
+    parts: list[np.ndarray] = []
+    for page in ticks.pages(first, last + 1):
+        if parts and (due := parts[-1]["time"][-1:] + every) < page.time[0]:
+            parts.append(silence(due))
+        value, lower, upper = (numbers_in(page, name) for name in ("value", "lower", "upper"))
+        parts.append(thinned(with_gaps(points_of(page.time, value, lower, upper, qualities_in(page)), every), width))
+    return thinned(joined(parts), width)

@@ -8,10 +8,9 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.forecasts.scores import Scorecard
-from streamid.engine.reasons import in_words
 from streamid.engine.snapshot import Filed
 from streamid.models.contract import Floats
-from streamid.offline.outcome import Ticks
+from streamid.offline.ticks import Ticks
 from streamid.views.trend import datetimes
 
 SHORTEST_STRETCH = 10  # results: an error over fewer is mostly chance
@@ -76,9 +75,8 @@ def largest_misses(scores: Scorecard, filed: list[Filed], ticks: Ticks, spec: Mo
     misses = []
     for row in rows[np.argsort(-sizes, kind="stable")[:MOST_MISSES]].tolist():
         point = scores.points[row]
-        tick = np.searchsorted(ticks.time, point.sampled_at - spec.horizon, side="right") - 1
         remarks = ["the result is suspect"] if point.is_suspect else []
-        remarks += in_words(ticks.reasons[tick]) if tick >= 0 else ()
+        remarks += ticks.reasons_at(point.sampled_at - spec.horizon)
         misses.append(
             Miss(point.sampled_at, ids.get((point.sampled_at, point.value)), point.value, point.forecast.value, remarks)
         )

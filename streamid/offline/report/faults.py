@@ -1,15 +1,17 @@
 """What kept forecasts from being good, and results from being learned, with the dates."""
 
+import hashlib
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from streamid.engine.reasons import in_words
-from streamid.engine.records import Receipt
+from streamid.engine.records import Receipt, Times
 from streamid.engine.snapshot import Filed
-from streamid.offline.outcome import Ticks
+from streamid.offline.ticks import Ticks
+from streamid.values.times import NEVER
 
 MOST_FAULTS = 40
 _OWN_NUMBER = re.compile(r"^\S*\d\S* is ")  # the result's value, at the start of a reason for rejecting it
@@ -37,25 +39,55 @@ class SetAside:
     last: int
 
 
-def faults_of(ticks: Ticks, every: int) -> list[Fault]:
-    """The commonest first."""
-    rows_by_reason = defaultdict(list)
-    for row in np.flatnonzero(ticks.quality).tolist():
-        for reason in in_words(ticks.reasons[row]):
-            rows_by_reason[reason].append(row)
-    together = defaultdict(list)  # in an outage every tag has the same fault
-    for reason, own in rows_by_reason.items():
-        together[tuple(own)].append(reason)
-    faults = []
-    for rows, reasons in sorted(together.items(), key=lambda group: -len(group[0]))[:MOST_FAULTS]:
-        times = ticks.time[list(rows)]
+class _Episodes:
+    """The ticks that had one reason, summed up as they come."""
+
+    def __init__(self) -> None:
+        self.ticks = 0
+        self.count = 0
+        self.longest = (0, 0)
+        self.newest = (NEVER, NEVER)
+        self.digest = hashlib.sha256()  # the same for reasons that always came together
+
+    def add(self, times: Times, every: int) -> None:
+        self.ticks += len(times)
+        self.digest.update(times.tobytes())
         is_break = np.diff(times) > every
         starts = times[np.append(True, is_break)]
         ends = times[np.append(is_break, True)] + every
-        longest = np.argmax(ends - starts)
-        period = (int(starts[longest]), int(ends[longest]))
-        faults.append(Fault(reasons, len(rows) / len(ticks.time), len(starts), period, int(ends[-1])))
-    return faults
+        self.count += len(starts)
+        newest_start, newest_end = self.newest
+        if starts[0] <= newest_end:  # that episode goes on
+            starts[0] = newest_start
+            self.count -= 1
+        row = np.argmax(ends - starts)
+        longest_start, longest_end = self.longest
+        if ends[row] - starts[row] > longest_end - longest_start:
+            self.longest = (int(starts[row]), int(ends[row]))
+        self.newest = (int(starts[-1]), int(ends[-1]))
+
+
+def faults_of(ticks: Ticks, every: int) -> list[Fault]:
+    """The commonest first."""
+    by_reason: dict[str, _Episodes] = defaultdict(_Episodes)
+    total = 0
+    for page in ticks.pages():
+        total += len(page)
+        has_reason: dict[str, np.ndarray] = defaultdict(partial(np.zeros, len(page.headings), bool))
+        for number, heading in enumerate(page.headings):
+            for reason in heading.reasons:
+                has_reason[reason][number] = True
+        for reason, by_heading in has_reason.items():
+            by_reason[reason].add(page.time[by_heading[page.heading]], every)
+    together = defaultdict(list)  # in an outage every tag has the same fault
+    for reason, episodes in by_reason.items():
+        together[episodes.digest.digest()].append(reason)
+    faults = []
+    for reasons in together.values():
+        episodes = by_reason[reasons[0]]
+        _, last = episodes.newest
+        faults.append(Fault(reasons, episodes.ticks / total, episodes.count, episodes.longest, last))
+    return sorted(faults, key=lambda fault: -fault.share)[:MOST_FAULTS]
 
 
 def set_aside(filed: list[Filed], rejected: list[Receipt], period: tuple[int, int]) -> list[SetAside]:

@@ -9,6 +9,7 @@ import tomlkit
 from streamid.config.plant import PlantSpec
 from streamid.config.settings import duration_text, model_settings
 from streamid.offline.backtest import Backtest
+from streamid.offline.ticks import numbers_in
 from streamid.values.times import SECOND
 from streamid.views.report_html import seconds_in_words
 
@@ -17,7 +18,8 @@ def identity_of(result: Backtest) -> str:
     """The version, and a digest that differs whenever the settings or the forecasts do."""
     digest = hashlib.sha256(repr(_plant_settings(result.engine.plant)).encode())
     for ticks in result.ticks.values():
-        digest.update(ticks.value.tobytes())
+        for page in ticks.pages():
+            digest.update(numbers_in(page, "value").tobytes())
     return f"streamid {version('streamid')}, trial {digest.hexdigest()[:8]}"
 
 

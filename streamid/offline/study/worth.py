@@ -6,7 +6,7 @@ import numpy as np
 
 from streamid.config.plant import OutputSpec
 from streamid.engine.forecasts.scores import Scorecard
-from streamid.offline.outcome import Ticks
+from streamid.offline.ticks import Ticks, numbers_in
 
 NO_LIMITS = (-np.inf, np.inf)
 
@@ -53,8 +53,8 @@ def worth_of(settings: OutputSpec, scores: Scorecard, ticks: Ticks, since: int) 
 def _lead(scores: Scorecard, ticks: Ticks, row: int, low: float, high: float) -> int:
     """An alarm that stood at the sample before this one counts only from there."""
     forecast_at = scores.sampled_at - scores.horizon
-    first, end = np.searchsorted(ticks.time, forecast_at[[max(0, row - 1), row]], side="right")
-    values = ticks.value[first:end]
+    between = ticks.between(forecast_at[max(0, row - 1)] + 1, forecast_at[row] + 1)
+    values = numbers_in(between, "value")
     is_alarm = values > high if scores.values[row] > high else values < low
-    start = first + np.flatnonzero(np.append(True, ~is_alarm))[-1]
-    return int(scores.reported_at[row] - (ticks.time[start] if start < end else forecast_at[row]))
+    start = np.flatnonzero(np.append(True, ~is_alarm))[-1]
+    return int(scores.reported_at[row] - (between.time[start] if start < len(between) else forecast_at[row]))

@@ -5,6 +5,7 @@ Each piece of a file leaves a *run* of readings that is in order by itself. Runs
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,14 +71,11 @@ class Spool:
         ends = np.full(self._tag_count, NEVER)
         np.minimum.at(starts, readings.tag, readings.time)
         np.maximum.at(ends, readings.tag, readings.time)
-        try:
+        with needing_room():
             self._file.seek(self._size)
             firsts = range(0, len(readings), BLOCK_READINGS)
             blocks = [self._write_block(readings[first : first + BLOCK_READINGS]) for first in firsts]
             self._file.flush()
-        except OSError as error:
-            cause = f"{tempfile.gettempdir()}: {error.strerror}. Large files need room there"
-            raise RunError(f"{cause}. Set TMPDIR to a folder with as much free space as the files take") from None
         return Run(blocks, starts, ends)
 
     def read(self, run: Run) -> Readings:
@@ -122,6 +120,16 @@ class Spool:
         time = np.repeat(stamps, column(np.int32, block.stamps))
         tags = column(self._tag_type, block.readings).astype(np.int32)
         return plain(tags, time, column(np.float64, block.readings), self._labels)
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """Around the writing of a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"{tempfile.gettempdir()}: {error.strerror}. A long history needs room there"
+        raise RunError(f"{cause}. Set TMPDIR to a folder with more free space") from None
 
 
 def parts_of(readings: Readings | Spool) -> Iterator[Readings]:

@@ -10,7 +10,6 @@ from streamid.config.loading import build_config, load_config
 from streamid.config.plant import OutputSpec
 from streamid.config.settings import model_settings
 from streamid.offline.backtest import run_backtest
-from streamid.offline.outcome import Ticks
 from streamid.offline.study import run_study
 from streamid.offline.study.recommended import recommended_toml
 from streamid.offline.study.timing import Timing
@@ -19,6 +18,7 @@ from streamid.offline.study.worth import Worth, worth_of
 from streamid.values.times import MINUTE, NEVER
 from tests.offline.study.plants import HOUR, Simulated, wander
 from tests.offline.tables.exports import streamid
+from tests.offline.test_ticks import ticks_of
 from tests.views.test_verdict import standing
 
 
@@ -153,7 +153,7 @@ def test_the_recommended_config_keeps_what_the_engineer_wrote(tmp_path, text):
 def test_what_an_alarm_is_worth():
     """A sample every 10 ticks, reported 5 later. The forecast is high from tick 17 to 32."""
     forecasts = np.where((np.arange(60) >= 17) & (np.arange(60) <= 32), 9.0, 5.0)
-    ticks = Ticks(np.arange(60), forecasts, forecasts, forecasts, forecasts, np.zeros(60), [])
+    ticks = ticks_of(np.arange(60), forecasts)
     scores = standing([5, 5, 9, 5, 1, 1], forecasts[::10])
     assert worth_of(OutputSpec(spec=(2, 8)), scores, ticks, NEVER) == Worth(
         results=6,
