@@ -1,10 +1,19 @@
+import gc
 import os
+import sys
 
 import pytest
 
 from tests.rig import Broker, Rig
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Container images often forbid cached bytecode. Each process that a test starts would then compile the package anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks all that the tests have imported
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,7 @@
 """Real processes for the tests: Mosquitto, the daemon and the commands."""
 
 import getpass
+import io
 import json
 import os
 import shutil
@@ -13,12 +14,13 @@ import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import paho.mqtt.client as paho
 import pytest
 
+from streamid.cli import main
 from streamid.config.loading import build_config
 from streamid.demo.broker import free_port
 from streamid.live.daemon import Daemon as InProcessDaemon
@@ -47,6 +49,22 @@ def until(condition, seconds=PATIENCE, what=""):
 def cli(*arguments, env=None, cwd=None):
     command = [*STREAMID, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | (env or {}), cwd=cwd)
+
+
+def cli_here(*arguments, env=None):
+    """Like `cli`, but in this process, which has paid for the imports already."""
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as stdout,
+        redirect_stderr(io.StringIO()) as stderr,
+        pytest.raises(SystemExit) as ended,
+    ):
+        patch.setattr(sys, "argv", ["streamid", *map(str, arguments)])
+        for name, value in (env or {}).items():
+            patch.setenv(name, value)
+        main()
+    stdout.seek(0)
+    return subprocess.CompletedProcess(arguments, ended.value.code, stdout.read(), stderr.getvalue())
 
 
 class Broker:

@@ -1,5 +1,7 @@
 """The `streamid` command. Each command's file imports its work lazily, so `--help` and `check` never load Numba."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -13,6 +15,7 @@ def main() -> None:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a console that lacks a character, as on stderr
+    atexit.register(gc.freeze)  # or the collector walks all of Numba and SciPy once more, just before the end
     from streamid.cli.commands import app
 
     try:

@@ -9,7 +9,6 @@ each offset occurs is learned too, so stated times that are exact stay so.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from streamid.models.contract import Floats
@@ -29,6 +28,8 @@ class Timings(NamedTuple):
 
 def infer_times(windows: Floats, values: Floats) -> Timings:
     """`windows` is (samples, times, lags, inputs), oldest sample first. A time that is all NaN is ruled out."""
+    from scipy.ndimage import gaussian_filter1d  # slow to import, and few plants come here
+
     is_possible = ~np.isnan(windows[:, :, 0]).all(axis=2)
     scale = values.std() or 1.0
     y = (values - values.mean()) / scale

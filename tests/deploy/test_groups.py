@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from streamid.demo import mill
-from tests.rig import ROOT, Broker, Rig, cli, program, until
+from tests.rig import ROOT, Broker, Rig, cli_here, program, until
 
 CHART = ROOT / "deploy/helm/streamid"
 MODELS = """
@@ -137,7 +137,7 @@ def test_two_groups_publish_what_one_daemon_does_also_after_a_model_has_moved(ri
     def replay(config, half, *daemons):
         for daemon in daemons:
             daemon.wait_until_ready()
-        done = cli("replay", config, *halves[half])
+        done = cli_here("replay", config, *halves[half])
         assert done.returncode == 0, done.stderr
 
     def heard(peer):
@@ -156,7 +156,7 @@ def test_two_groups_publish_what_one_daemon_does_also_after_a_model_has_moved(ri
     for daemon in (east.start(ready=False), west.start(ready=False)):
         daemon.wait_until_ready()
     incoming = Path(east_volume["STREAMID_STATE_DIR"], ".incoming/coarse")
-    assert cli("backup", config, incoming, "--group", "west", env=west_volume).returncode == 0
+    assert cli_here("backup", config, incoming, "--group", "west", env=west_volume).returncode == 0
     assert east.stop() == 0
     replay(config, 1, east.start(), west)
     assert not incoming.exists()

@@ -12,7 +12,7 @@ from streamid.values.times import iso
 from tests.batch_plants import FINAL, Kettle
 from tests.bench import at
 from tests.live.test_record import Site
-from tests.rig import STREAMID, cli, until
+from tests.rig import STREAMID, cli_here, until
 
 FORECAST = "streamid/m/forecast/y"
 
@@ -37,10 +37,12 @@ def test_a_replay_with_a_restart_equals_the_backtest_and_a_result_may_name_its_b
     heard = rig.peer.messages(FORECAST)
     for name in ("batch", "quality", "value", "lower", "upper"):
         assert [forecast[name] for forecast in heard] == expected[name].to_list()
-    recorded = csv.DictReader(io.StringIO(cli("forecasts", config).stdout))
+    recorded = csv.DictReader(io.StringIO(cli_here("forecasts", config).stdout))
     assert {row["batch"] for row in recorded} >= {"", "B0", "B3"}
-    assert cli("lab", "send", config, "m", "--batch", "B2", "y=66").stdout == "y: corrected\n"
-    assert "y: unmatched (no batch B99 is known" in cli("lab", "send", config, "m", "--batch", "B99", "y=66").stdout
+    assert cli_here("lab", "send", config, "m", "--batch", "B2", "y=66").stdout == "y: corrected\n"
+    assert (
+        "y: unmatched (no batch B99 is known" in cli_here("lab", "send", config, "m", "--batch", "B99", "y=66").stdout
+    )
 
 
 @pytest.fixture

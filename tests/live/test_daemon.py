@@ -13,7 +13,7 @@ import streamid
 from streamid.demo import mill
 from streamid.demo.broker import embedded_broker, free_port
 from streamid.values.times import iso, parse_time
-from tests.rig import STREAMID, Broker, Daemon, Peer, Rig, cli, until
+from tests.rig import STREAMID, Broker, Daemon, Peer, Rig, cli, cli_here, until
 
 LIVE = '[model.m]\ninputs = ["a", "b"]\noutputs = ["y"]\nevery = "200ms"\nmemory = "400ms"\n'
 FORECAST, RECEIPT, STATUS = "streamid/m/forecast/y", "streamid/m/receipt", "streamid/status/streamid"
@@ -34,7 +34,7 @@ def teach(rig, sample_id="A", value=5.0):
 
 
 def ledger(config, *options):
-    listed = cli("lab", "list", config, *options)
+    listed = cli_here("lab", "list", config, *options)
     assert listed.returncode == 0, listed.stderr
     return list(csv.DictReader(io.StringIO(listed.stdout)))
 
@@ -140,7 +140,7 @@ def test_the_lab_commands(rig):
     sample = ("m", "--sample-id", "=cmd|' /C calc'!A0")
 
     def said(*arguments):
-        done = cli("lab", *arguments)
+        done = cli_here("lab", *arguments)
         return done.returncode, done.stdout.strip() or done.stderr.strip()
 
     taken = now()
@@ -157,8 +157,8 @@ def test_the_lab_commands(rig):
     rows = [(row["sample_id"], row["value"], row["status"]) for row in ledger(config)]
     assert rows == [("A", "5.0", "learned"), ("'" + sample[2], "7.0", "retracted")]
 
-    assert cli("backup", config, rig.folder / "copy").returncode == 0
-    assert cli("backup", config, rig.folder / "copy").returncode == 2
+    assert cli_here("backup", config, rig.folder / "copy").returncode == 0
+    assert cli_here("backup", config, rig.folder / "copy").returncode == 2
     assert ledger(rig.config('state_dir = "copy"\n' + LIVE, "copy.toml")) == ledger(config)
     second = cli("run", config)
     assert second.returncode == 1 and f"{rig.folder / 'state'} is in use" in second.stderr
@@ -217,10 +217,10 @@ def test_train_lets_the_daemon_start_out_trained(rig):
     half.write_text("".join(sensors.read_text().splitlines(keepends=True)[:2400]))
     assert "pending" in cli("train", config, "--sensors", half, "--labs", labs).stdout
     for _ in range(2):
-        assert cli("train", config, "--sensors", sensors, "--labs", labs).returncode == 0
+        assert cli_here("train", config, "--sensors", sensors, "--labs", labs).returncode == 0
         assert [row["status"] for row in ledger(config)] == ["learned"] * len(plant.labs)
     labs.write_text(labs.read_text().replace(str(plant.labs[20].value), str(plant.labs[20].value + 9)))
-    assert cli("train", config, "--sensors", sensors, "--labs", labs).returncode == 0
+    assert cli_here("train", config, "--sensors", sensors, "--labs", labs).returncode == 0
     assert [row["status"] for row in ledger(config)].count("corrected") == 1
     rig.daemon(rig.config(mill.CONFIG.replace('"1m"', '"1s"'))).start()
     rig.peer.publish("streamid/tags", {tag: values[-1] for tag, values in plant.sensors.items()})

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from tests.bench import stamp
-from tests.rig import Broker, Rig, cli, until
+from tests.rig import Broker, Rig, cli_here, until
 from tests.views.control_room import GRADES, USER, ControlRoom, nginx
 from tests.views.site import PASSWORD
 from tests.views.test_browser import drag_across_trend
@@ -300,7 +300,7 @@ def test_behind_nginx_an_entered_result_survives_a_kill_and_an_error_page_is_a_p
             assert "<" not in room.text("#alarm")
             assert page.locator(".trend").is_visible() and page.locator("#results").is_visible()
             assert set(page.locator(".line .badge, #facts .badge, #inputs .badge").all_inner_texts()) == {"unknown"}
-            ledger = csv.DictReader(io.StringIO(cli("lab", "list", room.config).stdout))
+            ledger = csv.DictReader(io.StringIO(cli_here("lab", "list", room.config).stdout))
             (kept,) = (row for row in ledger if row["sample_id"] == "K9")
             assert (float(kept["value"]), kept["entered_by"], kept["comment"]) == (float(value), USER, "'=night shift")
         finally:

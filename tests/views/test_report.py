@@ -15,7 +15,7 @@ from streamid.offline.report import chapters
 from streamid.offline.summary import summary
 from streamid.offline.tables import History
 from tests.bench import MODEL, Plant, lab
-from tests.rig import cli
+from tests.rig import cli_here
 from tests.views.site import readings_of
 
 NOISE = Plant().noise.tolist()
@@ -33,7 +33,7 @@ def trends_in(path):
 
 def test_the_command_writes_a_report_of_its_forecasts(tmp_path):
     config, sensors, labs = files(tmp_path, 8)
-    done = cli("backtest", config, "--sensors", sensors, "--labs", labs, "--out", tmp_path / "out")
+    done = cli_here("backtest", config, "--sensors", sensors, "--labs", labs, "--out", tmp_path / "out")
     assert "report.html" in done.stdout, done.stderr
     with (tmp_path / "out/forecasts.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["output"] == "blaine" and row["value"]]
