@@ -20,6 +20,8 @@ from streamid.models.statistics import trimmed_range
 
 MOST_GRADES = 24  # per input; rarer ones share the column-free "other"
 GRADE_SCALE = 0.5  # so that a change of grade is as large as a move of two standard deviations
+RARE = 0.05  # of the readings. An input has hardly ever moved if all the others are near its mean,
+NEAR = 0.1  # within this share of its range
 CLIP = 12.0  # standard deviations: a reading further out is a fault, or a plant that the model does not know
 UNCLIPPED = 1e60  # JSON has no infinity
 MOST_PERSISTENCE = 0.99  # so that a held reading always fades
@@ -174,6 +176,8 @@ def _centres_and_scales(readings: Floats, categories: tuple[int, ...]) -> tuple[
     mean = np.nansum(above_low, axis=0) / counts
     standard_deviation = np.sqrt(np.nansum((above_low - mean) ** 2, axis=0) / counts)
     half_range = np.nan_to_num(np.fmax.reduce(readings) - np.fmin.reduce(readings)) / 2
+    is_near = abs(above_low - mean) < NEAR * (high - low)
+    standard_deviation = np.where(is_near.sum(axis=0) > (1 - RARE) * counts, (high - low) / 2, standard_deviation)
     return (low + mean).tolist(), np.where(low < high, standard_deviation, half_range).tolist()
 
 

@@ -127,11 +127,18 @@ def _find_strangest(
     windows: Floats, numbers: Ints, ranges: _Ranges, margin_share: float, distance: Floats, strange: Ints
 ) -> None:
     lags = windows.shape[1]
+    cells = windows.reshape(len(windows), ranges.low.size)
+    lowest = ranges.low.ravel()
+    highest = ranges.high.ravel()
     for tick in range(len(windows)):
         distance[tick] = 0.0
+        outside = 0
+        for cell in range(len(lowest)):  # on vectors, to spare most ticks the loop over the lags
+            outside += (cells[tick, cell] < lowest[cell]) | (cells[tick, cell] > highest[cell])
         for k in numbers:
             beyond = 0.0
-            for lag in range(lags):  # the present counts in full; a past spike for little, and a past stop for longer
+            # The present counts in full; a past spike for little, and a past stop for longer.
+            for lag in range(lags if outside else 0):
                 x = windows[tick, lag, k]
                 low = ranges.low[lag, k]
                 high = ranges.high[lag, k]

@@ -254,7 +254,9 @@ class SampleSet:
         if old and old not in self._representatives:
             pool = self.rows[:old]
             times = np.array([sample.time for sample in pool])
-            codes = np.array([[column[0] for _, column in sample.codes] for sample in pool])
+            codes = np.array([column[0] for sample in pool for _, column in sample.codes]).reshape(
+                old, len(pool[0].codes)
+            )
             chosen = memory.representatives(summaries_of(pool)["newest"], codes, times, memory.REPRESENTATIVES)
             if len(self._representatives) >= MOST_CHOICES_KEPT:
                 del self._representatives[next(iter(self._representatives))]

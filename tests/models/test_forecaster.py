@@ -223,7 +223,7 @@ def test_no_input_gives_nan_or_infinity(seed):
 
 
 def test_tunings_grow_rarer_up_to_a_cap():
-    marks = sorted({SCHEDULE.mark(count) for count in range(1, 3000)})
+    marks = sorted({SCHEDULE.mark(count) for count in range(1, 5000)})
     gaps = np.diff(marks)
     assert marks[:3] == [1, 2, 3] and (np.diff(gaps) >= 0).all() and gaps[-1] == SCHEDULE.longest
     assert len(marks) < 50

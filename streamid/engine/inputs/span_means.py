@@ -75,37 +75,42 @@ def _put(sums: _Sums, first: int, values: Floats) -> None:
                 total[place, column] = so_far + (value - sums.origin[run, column]) if is_known else so_far
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _means(sums: _Sums, first: int, ticks: int, ages: Times, spans: Times) -> Floats:
-    total = sums.total
-    count = sums.count
-    origins = sums.origin
-    is_category = sums.is_category
+    """Neighbouring columns of one age are worked through together, on vectors."""
+    total, count, origins, is_category, run_bits = sums
     lags, columns = ages.shape
     means = np.empty((ticks, lags, columns))
-    for tick in range(ticks):
-        own_place = (first + tick) % len(total)
-        for lag in range(lags):
-            span = spans[lag]
-            for column in range(columns):
-                place = own_place - ages[lag, column]  # a negative place counts from the ring's end
-                if is_category[column]:
-                    means[tick, lag, column] = total[place, column]
-                    continue
-                run = place >> sums.run_bits
-                start = run << sums.run_bits
-                before = place - span
-                origin = origins[run, column]
-                summed = total[place, column]
-                known = count[place, column]
-                if before >= start:
-                    summed -= total[before, column]
-                    known -= count[before, column]
-                elif before < start - 1 and count[start - 1, column] > count[before, column]:
-                    earlier = count[start - 1, column] - count[before, column]
-                    origin = origin if known else origins[run - 1, column]
-                    summed += total[start - 1, column] - total[before, column]
-                    summed += earlier * (origins[run - 1, column] - origin)
-                    known += earlier
-                means[tick, lag, column] = origin + summed / known if 2 * known >= span else np.nan
+    for lag in range(lags):
+        span = spans[lag]
+        start = 0
+        while start < columns:
+            end = start + 1
+            while end < columns and ages[lag, end] == ages[lag, start] and is_category[end] == is_category[start]:
+                end += 1
+            alike = range(np.uint64(start), np.uint64(end))
+            for tick in range(ticks):
+                place = (first + tick - ages[lag, start]) % len(total)
+                run = place >> run_bits
+                before = place - span  # a negative place counts from the ring's end
+                run_end = (run << run_bits) - 1  # of the run before
+                if is_category[start]:
+                    for c in alike:
+                        means[tick, lag, c] = total[place, c]
+                elif before > run_end:
+                    for c in alike:
+                        known = count[place, c] - count[before, c]
+                        mean = origins[run, c] + (total[place, c] - total[before, c]) / known
+                        means[tick, lag, c] = mean if 2 * known >= span else np.nan
+                else:
+                    for c in alike:
+                        earlier = count[run_end, c] - count[before, c]
+                        known = count[place, c] + earlier
+                        origin = origins[run, c] if count[place, c] else origins[run - 1, c]
+                        summed = total[place, c]
+                        if earlier:
+                            summed += total[run_end, c] - total[before, c]
+                            summed += earlier * (origins[run - 1, c] - origin)
+                        means[tick, lag, c] = origin + summed / known if 2 * known >= span else np.nan
+            start = end
     return means

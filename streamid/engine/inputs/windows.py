@@ -64,7 +64,9 @@ class TickInputs:
         """The last tick alone, which does not keep the others' memory alive."""
         if len(self.times) == 1:
             return self
-        return replace(self, **{name: part[-1:].copy() for name, part in vars(self).items() if np.ndim(part)})
+        return replace(
+            self, **{name: part[-1:].copy() for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        )
 
 
 class WindowRing:
@@ -166,16 +168,21 @@ def _put_in_present(windows: Floats, ring: Floats, first: int, ages: Times) -> F
 @njit(cache=True)
 def _known_shares(windows: Floats, ticks_so_far: int, ages: Times, spans: Times) -> Floats:
     ticks, lags, inputs = windows.shape
-    known = np.empty(ticks)
+    known = np.ones(ticks)
+    cells = windows.reshape(ticks, lags * inputs)
     for tick in range(ticks):
+        gaps = 0
+        for cell in range(lags * inputs):
+            gaps += np.isnan(cells[tick, cell])
         present = 0
         possible = 0
-        for lag in range(lags):
+        for lag in range(lags if gaps else 0):
             for i in range(inputs):
                 span = spans[lag] * (ages[lag, i] + spans[lag] - 1 <= ticks_so_far + tick)
                 present += span * (not np.isnan(windows[tick, lag, i]))
                 possible += span
-        known[tick] = present / possible if possible else 1.0
+        if possible:
+            known[tick] = present / possible
     return known
 
 

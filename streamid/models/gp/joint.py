@@ -5,6 +5,7 @@ squares (R&W, section 2.7): the inputs whose gain is bounded, and the discrepanc
 output's discrepancy is its bias over time: what its labs say that its inputs do not.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -107,9 +108,7 @@ class Joint:
             lowest, highest = warp(extremes, skew).tolist()
             typical_variance = variant.process.typical_variance()
             variant.unwarp = _Unwarp(skew, typical_variance, lowest, highest, self.scales.centre, self.scales.scale)
-        fullest = self._fullest.process
-        _, unexplained = self._regress(fullest, fullest.whiten(self._bounded_inputs))
-        self._uncoupled_dual = fullest.dual(unexplained)
+        vars(self).pop("_uncoupled_dual", None)
         self._couplings = {}
 
     def couple(self, others: list["Joint"]) -> None:
@@ -167,6 +166,12 @@ class Joint:
                 for gain, unknown in zip(variant.coefficients, self.bounded_inputs(uncertainty), strict=False):
                     variance += (gain * unknown) ** 2
             _finish(variant.unwarp, variant.coefficients, regressors, len(self.limits), mean, bias, variance)
+
+    @cached_property
+    def _uncoupled_dual(self) -> Floats:
+        fullest = self._fullest.process
+        _, unexplained = self._regress(fullest, fullest.whiten(self._bounded_inputs))
+        return fullest.dual(unexplained)
 
     @property
     def _bounded_inputs(self) -> Floats:

@@ -84,7 +84,8 @@ class _Output:
         self.forest.add(for_forest, values)
         self.local.add(for_local, values)
         self.blind_spots: BlindSpots | None = None
-        self._fitted_values = values
+        self._fitted = len(values)
+        self._scale = float(values.std())
         self._spots_grown_at = 0  # the count of samples
 
     def follow(self, everything: SampleSet) -> None:
@@ -110,8 +111,8 @@ class _Output:
         return for_forest, self._local_map.features(z, times)
 
     def _regrow_blind_spots(self) -> None:
-        surprises, changed_at = open_surprises(self.series, float(self._fitted_values.std()))
-        count = max(changed_at, len(self._fitted_values))
+        surprises, changed_at = open_surprises(self.series, self._scale)
+        count = max(changed_at, self._fitted)
         if not surprises.any():
             self.blind_spots = None
         elif count != self._spots_grown_at:

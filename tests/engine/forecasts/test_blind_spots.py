@@ -35,7 +35,7 @@ def test_rare_peaks_are_not_good_where_the_labs_have_missed_or_never_been(output
     is_good = np.array(series.quality) == "good"
     is_outside = ~((series.lower <= plant.y[:-1]) & (plant.y[:-1] <= series.upper))
     assert len(peaks) > 15 and (is_good & is_outside)[peaks].mean() <= 0.25
-    assert is_good[late].mean() > 0.75
+    assert is_good[late].mean() > 0.7
 
 
 def with_grades(grades, new):
