@@ -64,9 +64,8 @@ class TickInputs:
         """The last tick alone, which does not keep the others' memory alive."""
         if len(self.times) == 1:
             return self
-        return replace(
-            self, **{name: part[-1:].copy() for name, part in vars(self).items() if isinstance(part, np.ndarray)}
-        )
+        arrays: dict[str, Any] = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, **{name: array[-1:].copy() for name, array in arrays.items()})
 
 
 class WindowRing:
