@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_origin
+from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -38,13 +38,20 @@ def default_of(field: FieldInfo) -> str:
     return "" if is_unset else f"`{json.dumps(value)}`"
 
 
+def choices_of(annotation: object) -> str:
+    if get_origin(annotation) is not Literal:
+        return "".join(map(choices_of, get_args(annotation)))
+    *others, last = (f"`{json.dumps(choice)}`" for choice in get_args(annotation))
+    return f" It is {', '.join(others)} or {last}."
+
+
 def tables(section: type[BaseModel], heading: str, path: str) -> Iterator[str]:
     yield f"\n## {heading}\n\n| Key | Default | Meaning |\n|---|---|---|"
     inner = {key: section_of(field.annotation) for key, field in section.model_fields.items()}
     for key, field in section.model_fields.items():
         if inner[key] is None:
             meaning = " ".join((field.description or "").split()).replace("|", "\\|")
-            yield f"| `{key}` | {default_of(field)} | {meaning} |"
+            yield f"| `{key}` | {default_of(field)} | {meaning}{choices_of(field.annotation)} |"
     for key in sorted(filter(inner.get, inner), key=lambda key: key == "model"):
         kind = get_origin(section.model_fields[key].annotation)
         name = path + key + ".NAME" * (kind is dict)

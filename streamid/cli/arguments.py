@@ -26,10 +26,27 @@ def state_folders(settings: "Config", group: str | None) -> list[Path]:
     return [settings.state_dir, *sorted(settings.for_group(name).state_dir for name in groups)]
 
 
-def seconds(option: str, text: str) -> float:
+def microseconds(option: str, text: str) -> int:
     from streamid.config.section import parse_duration
 
     try:
-        return parse_duration(text) / 1e6
+        return parse_duration(text)
     except InputError as error:
         raise InputError(f"{option}: {error}") from None
+
+
+def seconds(option: str, text: str) -> float:
+    return microseconds(option, text) / 1e6
+
+
+def listening_seconds(text: str) -> float:
+    if not (duration := seconds("--listen", text)):
+        raise InputError('--listen: give it some time, such as "10s"')
+    return duration
+
+
+def config_of_model(path: Path, model: str) -> "Config":
+    settings = load(path)
+    if model not in settings.model:
+        raise InputError(f"{path} has no model {model!r}. It has {', '.join(settings.model)}")
+    return settings

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from streamid.cli.arguments import ConfigFile, Group, load
+from streamid.cli.arguments import ConfigFile, Group, config_of_model, load
+from streamid.errors import InputError
 
 
 def backup(
@@ -24,8 +25,6 @@ def move(
     source: Annotated[Path, typer.Option("--from", metavar="DIR", help="Its former state folder, or a backup of it.")],
 ) -> None:
     """Bring a model's ledger and history into its new group's state. That group's daemon must be stopped."""
-    from streamid.cli.lab import config_of_model
-    from streamid.errors import InputError
     from streamid.store.store import Store
 
     settings = config_of_model(config, model)
@@ -37,4 +36,4 @@ def move(
             raise InputError(f"--from {source} has no results of {model}")
         with Store.writing(target) as new:
             new.absorb(old, model)
-            print(f"{target} now has {len(list(new.results(model)))} results of {model}")
+            print(f"{target} now has {sum(1 for _ in new.results(model))} results of {model}")

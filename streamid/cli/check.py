@@ -2,17 +2,14 @@ from typing import Annotated
 
 import typer
 
-from streamid.cli.arguments import ConfigFile, Group, load, seconds
-from streamid.errors import InputError
+from streamid.cli.arguments import ConfigFile, Group, listening_seconds, load
 
 Listen = Annotated[str | None, typer.Option(metavar="10s", help="Show what arrives for each input. Publishes nothing.")]
 
 
 def check(config: ConfigFile, listen: Listen = None, group: Group = None) -> None:
     """Validate a config with the daemon's own loader."""
-    duration = None if listen is None else seconds("--listen", listen)
-    if duration == 0:
-        raise InputError('--listen: give it some time, such as "10s"')
+    duration = None if listen is None else listening_seconds(listen)
     settings = load(config, group)
     print(f"{config}: ok")
     for name, model in settings.model.items():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamid.errors import InputError
+from streamid.cli.arguments import microseconds
 
 if TYPE_CHECKING:
     from streamid.offline.tables import TableOptions
@@ -28,12 +28,16 @@ Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Most process
 
 
 class DateOrder(StrEnum):
+    """The choices of `--date-order`."""
+
     dmy = "dmy"
     mdy = "mdy"
     ymd = "ymd"
 
 
 class Decimal(StrEnum):
+    """The choices of `--decimal`."""
+
     point = "point"
     comma = "comma"
 
@@ -68,13 +72,8 @@ def _table_options(
         list[str] | None, typer.Option(metavar="NAME", help="Read only this sheet of a workbook. Repeatable.")
     ] = None,
 ) -> "TableOptions":
-    from streamid.config.section import parse_duration
     from streamid.offline.tables import TableOptions
 
-    try:
-        delay = None if lab_delay is None else parse_duration(lab_delay)
-    except InputError as error:
-        raise InputError(f"--lab-delay: {error}") from None
     return TableOptions(
         date_order=None if date_order is None else date_order.value,
         decimal=None if decimal is None else "." if decimal is Decimal.point else ",",
@@ -86,7 +85,7 @@ def _table_options(
         quality_columns=tuple(quality_column or ()),
         ignored_columns=tuple(ignore_column or ()),
         good_quality=tuple(good_quality or ()),
-        lab_delay=delay,
+        lab_delay=None if lab_delay is None else microseconds("--lab-delay", lab_delay),
     )
 
 

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamid.cli.arguments import seconds
+from streamid.cli.arguments import listening_seconds
 from streamid.cli.files import Labs, OptionalSensors, history_options, print_notes
 from streamid.cli.output import file_output
 from streamid.errors import InputError
@@ -27,7 +27,7 @@ def init(
 ) -> None:
     """Print a commented starting config, from history files or from what a broker carries."""
     if broker is not None and not (sensors or labs or output or timezone):
-        file_output().write(_from_broker(broker, seconds("--listen", listen), topic))
+        file_output().write(_from_broker(broker, listening_seconds(listen), topic))
     elif broker is None and sensors and (labs or output):
         from streamid.offline.starter import suggest_config
 
@@ -44,8 +44,6 @@ def _from_broker(url: str, duration: float, topic: str) -> str:
     from streamid.config.loading import build_config
     from streamid.live.mqtt.listen import discover
 
-    if duration == 0:
-        raise InputError('--listen: give it some time, such as "10s"')
     prefix = "STREAMID_MQTT__"
     login = {key.removeprefix(prefix).lower(): text for key, text in os.environ.items() if key.startswith(prefix)}
     placeholder = {"any": {"inputs": ["any"], "outputs": ["any"]}}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamid.cli.arguments import ConfigFile, Group, load, seconds, state_folders
+from streamid.cli.arguments import ConfigFile, Group, config_of_model, load, seconds, state_folders
 from streamid.cli.output import print_csv
 from streamid.errors import InputError
 
@@ -101,13 +101,6 @@ def accept(
 ) -> None:
     """Vouch for a suspect result, so that it is learned."""
     _publish(config, model, wait, _about(sample_id, sampled_at, batch, outputs) | {"accept": True})
-
-
-def config_of_model(path: Path, model: str) -> "Config":
-    settings = load(path)
-    if model not in settings.model:
-        raise InputError(f"{path} has no model {model!r}. It has {', '.join(settings.model)}")
-    return settings
 
 
 def _default_sampling_time(settings: "Config", model: str, sample_id: str | None, outputs: list[str]) -> str:

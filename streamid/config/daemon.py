@@ -49,6 +49,8 @@ Local = Annotated[Path, AfterValidator(_beside_the_config)]
 
 
 class Mqtt(Section):
+    """The `[mqtt]` table."""
+
     url: Annotated[str, AfterValidator(_broker_url)] = "mqtt://localhost:1883"
     """The broker: `mqtt://`, `mqtts://`, `ws://` or `wss://`."""
     prefix: Annotated[str, AfterValidator(_topic_prefix)] = "streamid"
@@ -93,6 +95,8 @@ class Mqtt(Section):
 
 
 class Http(Section):
+    """The `[http]` table."""
+
     listen: Annotated[str, AfterValidator(_host_and_port)] = "127.0.0.1:10420"
     """The address of the page, the metrics and the health checks. Reading needs no login."""
     users_file: Local | None = None
@@ -100,6 +104,8 @@ class Http(Section):
 
 
 class Log(Section):
+    """The `[log]` table."""
+
     format: Literal["text", "json"] = "text"
     """One line per event, either way."""
     level: Literal["debug", "info", "warning", "error"] = "info"
@@ -107,6 +113,8 @@ class Log(Section):
 
 
 class Config(PlantSpec):
+    """A whole config file."""
+
     instance: TopicLevel = "streamid"
     """Names this daemon in the status topic and in its MQTT client ids."""
     state_dir: Local = Field(Path("state"), validate_default=True)

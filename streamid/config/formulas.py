@@ -45,6 +45,8 @@ Term = Callable[[Mapping[str, "Floats"]], Any]
 
 
 class Expression:
+    """A checked formula. `names` are those that it reads, and a call evaluates it on their columns."""
+
     def __init__(self, text: str) -> None:
         if len(text) > LONGEST_FORMULA:
             raise InputError(f"a formula is limited to {LONGEST_FORMULA} characters")

@@ -15,6 +15,8 @@ _PATHS = ("rows_at", "fields_at", "name_at", "value_at", "time_at", "quality_at"
 
 
 class Source(Section):
+    """One `[[source]]` table."""
+
     topic: str
     """An MQTT filter. `{name}` stands for one level, and `{tag}` at the end for all remaining ones."""
     format: Format = "json"
@@ -76,6 +78,8 @@ class Source(Section):
 
 
 class Publish(Section):
+    """The `[publish]` table."""
+
     topic: str = "{prefix}/{model}/forecast/{output}"
     """The topic of each JSON forecast."""
     qos: Annotated[int, Field(ge=0, le=1)] | None = None

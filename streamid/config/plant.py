@@ -75,6 +75,8 @@ MissingCodes = Annotated[
 
 
 class Quantity(Section):
+    """The settings that an input and an output share."""
+
     unit: str = ""
     """Shown beside its values. A value that comes with another unit of its kind, as MW for kW, is converted."""
     min: float | None = None
@@ -102,6 +104,8 @@ class Quantity(Section):
 
 
 class InputSpec(Quantity):
+    """A `[model.NAME.input.NAME]` table."""
+
     delay: Duration = 0
     """A known dead time: `memory` counts back from this long before the sample."""
     stale_after: Duration | None = None
@@ -117,6 +121,8 @@ class InputSpec(Quantity):
 
 
 class OutputSpec(Quantity):
+    """A `[model.NAME.output.NAME]` table."""
+
     inputs: list[str] | None = None
     """The only inputs that this output may use: its channel. Unset, the data decides."""
     related: list[str] | None = None
@@ -142,7 +148,7 @@ class OutputSpec(Quantity):
     time_tolerance: Duration = 0
     """How far off a sampling time may be. Within that, each sample's true time is inferred."""
     lab_shift: Shift = 0
-    """Added to every sampling time, such as `"-2h"` for a lab whose clock is ahead. `streamid study` finds it."""
+    """Added to the lab's sampling times, such as `"-2h"` if its clock is ahead. `streamid study` finds it."""
     baseline: Formula | None = None
     """The formula or tag in use today. streamid learns what it misses, and is scored against it."""
     ramp: Duration = 0
@@ -171,6 +177,8 @@ class OutputSpec(Quantity):
 
 
 class Exclusion(Section):
+    """A period to leave out of learning."""
+
     start: Moment = NEVER
     """Unset: everything before `end`."""
     end: Moment = FOREVER
@@ -186,6 +194,8 @@ class Exclusion(Section):
 
 
 class ModelSpec(Section):
+    """A `[model.NAME]` table."""
+
     inputs: Annotated[list[Tag], Field(min_length=1, max_length=MOST_INPUTS), AfterValidator(_distinct)]
     """Sensor tags, or names from `[calc]`."""
     outputs: Annotated[list[TopicLevel], Field(min_length=1, max_length=MOST_OUTPUTS), AfterValidator(_distinct)]
@@ -197,9 +207,9 @@ class ModelSpec(Section):
     horizon: Duration = 0
     """Forecast a sample that will be taken this much later."""
     method: Literal["auto", "projection", "tmodel"] = "auto"
-    """The forecaster."""
+    """The forecaster: [a blend](auto.md), or [the projection](projection.md) or [the T-model](tmodel.md) alone."""
     degree: int | None = Field(None, ge=1, le=6)
-    """The projection's degree. Unset, it grows as the data earns it."""
+    """The projection's degree, from 1 to 6. Unset, it grows as the data earns it."""
     forgetting: float = Field(1.0, gt=0.5, le=1)
     """The weight that older labs keep at each new one, with `method = "projection"` or `"tmodel"` only.
     `"auto"` follows drift by itself."""

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from streamid.config.daemon import Config
 from streamid.config.plant import Moment, PlantSpec
 from streamid.config.section import Duration, Shift
-from streamid.values.times import MINUTE, SECOND, iso
+from streamid.values.times import DAY, HOUR, MINUTE, SECOND, iso
 
 Settings = dict[str, str]  # TOML values by dotted TOML key. One at its default is left out
 SHARED = (
@@ -21,7 +21,7 @@ SHARED = (
     "source",
     "publish",
 )  # these bear on forecasts, and hold no secret
-_UNITS = {"d": 1440 * MINUTE, "h": 60 * MINUTE, "m": MINUTE, "s": SECOND}
+_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 
 
 def shared_settings(config: Config) -> Settings:

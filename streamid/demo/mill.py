@@ -13,9 +13,8 @@ from scipy.signal import lfilter
 
 from streamid.engine.records import PLAIN, Lab, Readings, Times
 from streamid.models.contract import Floats
-from streamid.values.times import MINUTE, iso, parse_time
+from streamid.values.times import DAY, HOUR, MINUTE, iso, parse_time
 
-HOUR = 60 * MINUTE
 START = parse_time("2026-01-05T00:00:00Z", None)
 MODEL = "mill"
 CONFIG = """\
@@ -41,6 +40,8 @@ LAB_NOISE = {"blaine": 25.0, "residue": 0.12}
 
 @dataclass(frozen=True)
 class Mill:
+    """One simulated run: the readings, the true outputs and the lab results."""
+
     times: Times
     sensors: dict[str, Floats]
     truth: dict[str, Floats]
@@ -103,7 +104,7 @@ def simulate(
     hardness = wander(300)
     power = 3400 + 9 * lagged(feed - 100, 5) + 45 * hardness
     temperature = 105 + 3 * wander(240) - 0.2 * lagged(feed - 100, 25)
-    days = (times - start) / (24 * HOUR)
+    days = (times - start) / DAY
     wear = -220 * (1 - np.exp(-days / 20)) + 20 * wander(900)
 
     loaded, separated = lagged(feed - 100, 10, 8), lagged(separator - 900, 5, 3)

@@ -20,14 +20,15 @@ from streamid.config.loading import build_config
 from streamid.demo import mill
 from streamid.demo.broker import embedded_broker, free_port
 from streamid.errors import RunError
+from streamid.live.clock import wall_clock
 from streamid.live.http.users import Users
 from streamid.live.mqtt.replay import Replay
-from streamid.values.times import MINUTE, SECOND, as_datetime, parse_time
+from streamid.values.times import DAY, HOUR, MINUTE, SECOND, as_datetime, parse_time
 
 DAYS = 90
 RUSHED_DAYS = 3  # as fast as the daemon answers, so that there is soon something to see
 SPEED = 3600  # times real time, afterwards
-STRIDE = mill.HOUR  # between the lines that are printed
+STRIDE = HOUR  # between the lines that are printed
 SCORED_STRIDES = 24
 OUTPUT = "blaine"
 USER = "demo"
@@ -87,24 +88,23 @@ def _is_online(replay: Replay, process: subprocess.Popen) -> bool:
 
 
 def _run_mill(config: Config, replay: Replay) -> Iterator[str]:
-    day = 24 * mill.HOUR
-    start = (time.time_ns() // 1000 // day - RUSHED_DAYS) * day
+    start = (wall_clock() // DAY - RUSHED_DAYS) * DAY
     plant = mill.simulate(DAYS * 24, start=start)
     readings = plant.readings(config.subscribed_tags)
     topic = f"streamid/{mill.MODEL}/forecast/{OUTPUT}"
     misses: list[tuple[float, float]] = []
-    for begin in range(start, start + DAYS * day, STRIDE):
+    for begin in range(start, start + DAYS * DAY, STRIDE):
         first, last = np.searchsorted(readings.time, [begin + 2 * MINUTE, begin + STRIDE + 2 * MINUTE]).tolist()
         until = int(readings.time[last - 1]) + SECOND
         labs = [lab for lab in plant.labs if until - STRIDE < (lab.reported_at or 0) <= until]
-        replay.play([readings[first:last]], labs, None if begin < start + RUSHED_DAYS * day else SPEED, lambda _: None)
+        replay.play([readings[first:last]], labs, None if begin < start + RUSHED_DAYS * DAY else SPEED, lambda _: None)
         forecast = msgspec.json.decode(replay.client.heard[topic])
         now = parse_time(forecast["time"], None)
         known = [lab.value or 0.0 for lab in plant.labs if lab.output == OUTPUT and (lab.reported_at or 0) <= now]
         if forecast["value"] is not None:
             truth = plant.truth[OUTPUT][(now - start) // MINUTE]
             misses.append((forecast["value"] - truth, known[-1] - truth))
-            if begin < start + RUSHED_DAYS * day and len(misses) % 6:
+            if begin < start + RUSHED_DAYS * DAY and len(misses) % 6:
                 continue
             ours, theirs = np.sqrt(np.mean(np.square(misses[-SCORED_STRIDES:]), axis=0))
             yield (

@@ -63,6 +63,8 @@ class _Turns:
 
 
 class Devices:
+    """Watches each series of records for a key whose values take turns."""
+
     def __init__(self) -> None:
         self.watched: dict[Series, dict[str, _Turns]] = {}  # by series and key
 

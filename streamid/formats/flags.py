@@ -15,6 +15,8 @@ _MOST_REMEMBERED = 10_000
 
 
 class Flags:
+    """Judges one source's flags, and remembers what its codes have shown."""
+
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._good = sink.source.good

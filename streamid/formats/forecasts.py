@@ -13,14 +13,14 @@ from streamid.engine.records import Forecasts
 from streamid.formats.message import Message
 from streamid.values.times import iso
 
-__all__ = ["ForecastEncoder", "Message"]
-
 OPC_QUALITY: dict[Quality, int] = {"good": 192, "uncertain": 64, "bad": 0}
 HEARTBEAT_WRAPS_AT = 2**15  # it fits a PLC's signed word
 _encode = msgspec.json.Encoder().encode  # writes NaN as null
 
 
 class ForecastEncoder:
+    """Makes the messages for each forecast, and counts the heartbeats."""
+
     def __init__(self, publish: Publish, prefix: str, default_qos: int = 0) -> None:
         self._publish, self._prefix = publish, prefix
         self.qos = default_qos if publish.qos is None else publish.qos
@@ -70,9 +70,10 @@ class ForecastEncoder:
         self._last_bare[topic] = beat, quality
         word = QUALITIES[quality]
         flag = word if self._publish.bare_quality == "word" else OPC_QUALITY[word]
-        parts = [(topic, value)] if word != "bad" and math.isfinite(value) else []
+        parts: list[tuple[str, object]] = [(topic, value)] if word != "bad" and math.isfinite(value) else []
         # A worse quality goes first and a better one last, so that no number is ever seen under a better flag.
-        for name, content in [(f"{topic}/quality", flag), *parts][:: 1 if quality > before else -1]:
+        parts.insert(0 if quality > before else len(parts), (f"{topic}/quality", flag))
+        for name, content in parts:
             yield Message(name, str(content).encode(), self.qos)
         yield Message(f"{topic}/heartbeat", b"%d" % beat, self.qos)
 

@@ -23,6 +23,8 @@ _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 
 
 class InfluxReader:
+    """Reads one source of line protocol into its sink."""
+
     def __init__(self, sink: Sink) -> None:
         self.sink = sink
         self._source = sink.source

@@ -18,6 +18,8 @@ _LONGEST_REMEMBERED = 2**16  # bytes of a payload, beyond which the keys of earl
 
 
 class FieldReader:
+    """Walks one source's records, and puts each value of a tag in use into its sink."""
+
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self.flags = Flags(sink)

@@ -10,6 +10,8 @@ from streamid.formats.opc_ua import holds_variant
 
 
 class Role(Enum):
+    """What a flag beside a value says, and in whose codes."""
+
     QUALITY = auto()
     SIEMENS_QUALITY = auto()
     OPC_UA_STATUS = auto()
@@ -51,6 +53,8 @@ _MOST_NAMES = 2048
 
 @dataclass(frozen=True, slots=True)
 class Keys:
+    """The jobs of one object's keys. It is worked out once for each set of keys."""
+
     used: set[str]  # as tags, so they are data whatever their name
     others: set[str]  # they have some job, so they name no device
     is_variant: bool

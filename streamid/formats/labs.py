@@ -22,6 +22,7 @@ from streamid.values.units import is_known_unit
 LONGEST_SAMPLE_ID = 200
 MOST_RESULTS = 200  # in one message
 WITHDRAWN_STATUSES = ("retracted", "rejected", "cancelled", "canceled", "void", "invalid")
+_UNDER_HALF_AN_HOUR = 29 * MINUTE  # the nearer of two readings an hour apart is taken, so a clock may be a minute ahead
 _KIND_KEY = re.compile(r"qc|type|kind|code|method|sample.?(id|name)")
 _QC_KEY = re.compile(r"qc|sample.?type")
 _TIMES = ("sampled_at", "sampled_from", "reported_at")
@@ -125,7 +126,16 @@ def _sample(model: str, sample_id: str | None, message: dict[str, Any], zone: tz
         raise InputError(f"sampled_from ({iso(sampled_from)}) is after sampled_at ({iso(sampled_at)})")
     revision = _revision(message.get("revision"))
     return Lab(
-        model, "", sample_id, sampled_at, None, "", sampled_from, reported_at, revision, retract, accept, batch=batch
+        model=model,
+        output="",
+        sample_id=sample_id,
+        sampled_at=sampled_at,
+        sampled_from=sampled_from,
+        reported_at=reported_at,
+        revision=revision,
+        retract=retract,
+        accept=accept,
+        batch=batch,
     )
 
 
@@ -166,7 +176,7 @@ def _time(message: dict[str, Any], key: str, zone: tzinfo | None, no_later_than:
     if isinstance(stamp, str) and re.fullmatch(r"\s*\d{4}-?\d\d-?\d\d\s*", stamp):
         raise InputError(f"{key}: {stamp.strip()!r} is a date with no time of day")
     try:
-        return parse_time(stamp, zone, no_later_than - 29 * MINUTE)
+        return parse_time(stamp, zone, no_later_than - _UNDER_HALF_AN_HOUR)
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
 

@@ -4,10 +4,11 @@ from datetime import tzinfo
 
 from streamid.errors import InputError
 from streamid.values.stamps import moments_in
-from streamid.values.times import MINUTE, NEVER, AmbiguousDate, parse_time
+from streamid.values.times import DAY, MINUTE, NEVER, AmbiguousDate, parse_time
 
 _LIVE = 10 * MINUTE
-_SAME_DAY = 24 * 60 * MINUTE  # a date with its day and month swapped lies 27 days off or more
+_SAME_DAY = DAY  # a date with its day and month swapped lies 27 days off or more
+_LIKELY_STEP = 25 * MINUTE  # so that a stamp over 5 minutes before the last one is of the repeated hour's second pass
 _LONGEST_STAMP = 100
 
 
@@ -29,7 +30,7 @@ class LocalStamps:
         except AmbiguousDate as doubt:
             raise InputError(f"{doubt}. Set the source's `date_order`") from None
         if abs(time - now) > _LIVE and self._last != NEVER:
-            time = parse_time(stamp, self._zone, self._last + 25 * MINUTE, self._order)
+            time = parse_time(stamp, self._zone, self._last + _LIKELY_STEP, self._order)
         self._last = time
         return time
 

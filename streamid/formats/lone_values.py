@@ -52,6 +52,8 @@ def _decoder_for(name: str, unit: str) -> _Decode:
 
 
 class LoneValues:
+    """Reads such messages straight into the buffer, and hands every other back."""
+
     def __init__(self, buffer: ReadingBuffer) -> None:
         self._buffer = buffer
         self._known: dict[bytes, tuple[int, Sink, _Decode]] = {}

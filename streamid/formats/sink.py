@@ -23,6 +23,8 @@ _MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
 
 
 class Topic(NamedTuple):
+    """A topic that has matched a source."""
+
     text: str
     names: dict[str, str]  # what it has in place of the pattern's names
     origin: Origin  # of a value whose payload names no device

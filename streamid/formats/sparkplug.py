@@ -64,6 +64,8 @@ class _Node:
 
 
 class SparkplugReader:
+    """Follows the nodes of one source. Its rebirth requests go into `requests`, by topic."""
+
     def __init__(self, sink: Sink, requests: dict[str, Message]) -> None:
         self.sink, self._requests = sink, requests
         self._group, self._node, self._device = sink.source.sparkplug_scope()

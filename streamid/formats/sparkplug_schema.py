@@ -10,6 +10,8 @@ BIRTH_DEATH_SEQUENCE = "bdSeq"
 
 
 class DataType(IntEnum):
+    """The specification's codes for the scalar types."""
+
     INT8 = 1
     INT16 = 2
     INT32 = 3

@@ -65,6 +65,8 @@ class Finding:
 
 
 class Survey:
+    """Collects a bounded sample of messages, and finds the sources for them."""
+
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._samples: list[Sample] = []

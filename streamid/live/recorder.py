@@ -18,6 +18,7 @@ class Recorder:
     """A forecast counts as issued if a broker was there to take it."""
 
     def __init__(self, store: Store) -> None:
+        self.has_work = False  # another step of tidying may be due at once
         self._store = store
         self._issued: list[Forecasts] = []
         self._unheard: list[Forecasts] = []
@@ -31,11 +32,11 @@ class Recorder:
         """Called at each turn. When the broker is back, it still gets each output's newest forecast."""
         if not is_published:
             self._unheard += forecasts
-            self._newest_unheard |= {(batch.model, batch.output): batch for batch in forecasts}
+            self._newest_unheard |= {(each.model, each.output): each for each in forecasts}
             return
         if self._newest_unheard:
-            replaced = {(batch.model, batch.output) for batch in forecasts}
-            self._issued += [batch.newest() for key, batch in self._newest_unheard.items() if key not in replaced]
+            replaced = {(each.model, each.output) for each in forecasts}
+            self._issued += [each.newest() for key, each in self._newest_unheard.items() if key not in replaced]
             self._newest_unheard = {}
         self._issued += forecasts
 
@@ -66,9 +67,7 @@ class Recorder:
             self._now = max(clock, self._now or clock)
         self._aged_at = started
         self._next_tidy = started + TIDY_SECONDS
+        self.has_work = False  # also if the step fails
         if self._store.record.tidy(config, clock):
             self._next_tidy = started
-
-    @property
-    def has_work(self) -> bool:
-        return self._next_tidy == self._aged_at
+            self.has_work = True

@@ -13,6 +13,7 @@ from streamid.store.store import Store
 from streamid.store.tray import Tray
 
 LOOK_SECONDS = 0.25  # between looks into the tray
+UNANSWERED_SECONDS = 60.0  # until the next look, since a parcel that could not be answered may still be there
 WORK_SECONDS = 0.03  # per turn
 
 Unpack = Callable[[Store], tuple[Iterator[list[Receipt]], Summary]]  # the steps, and what they will have filled in
@@ -67,7 +68,7 @@ class Training:
             self._tray.answer(path, self._summary)
         except RunError as error:
             log.error("cannot answer train: %s", error)
-            self._next_look = time.monotonic() + 60  # the parcel may still be there
+            self._next_look = time.monotonic() + UNANSWERED_SECONDS
 
     def let_go(self) -> None:
         """A parcel that has no answer is begun again, as the engine is being replaced."""

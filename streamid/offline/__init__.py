@@ -1,1 +1,1 @@
-"""History files: reading, backtesting and replaying them."""
+"""Work on history: reading its files, and `init`, `backtest`, `study`, `train` and `identify`."""

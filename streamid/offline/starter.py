@@ -17,7 +17,7 @@ from streamid.offline.tables.profile import Profile, profiles
 from streamid.offline.tables.sources import Frames, open_files, split_quantities, unknown_zone
 from streamid.offline.tables.table import TableOptions, counted, listed, loose, match_names, not_found
 from streamid.offline.tables.zones import NO_ZONE
-from streamid.values.times import SECOND
+from streamid.values.times import HOUR, SECOND
 
 MODEL = "plant"
 STEPS_REMEMBERED = 64
@@ -29,11 +29,12 @@ _ROUND = {
     "d": (1, 2, 3, 5, 7, 14, 30),
 }
 ROUND_DURATIONS = {parse_duration(f"{n}{unit}"): f"{n}{unit}" for unit, counts in _ROUND.items() for n in counts}
-HOUR = 3600 * SECOND
 
 
 @dataclass(frozen=True)
 class Starter:
+    """A config as TOML, and what the user should know about it."""
+
     text: str
     notes: list[str]
     needs_lab_delay: bool

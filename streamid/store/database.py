@@ -18,6 +18,8 @@ BUSY_SECONDS = 0.2  # a write that has to wait longer is tried again later, so t
 
 
 class Damaged(RunError):
+    """The database cannot be trusted. The message says what to do."""
+
     def __init__(self, path: Path | str, cause: object) -> None:
         super().__init__(
             f"{path} is damaged ({cause}), and has been left as it is. Put a backup in its place, rescue the labs "

@@ -61,18 +61,18 @@ class Page:
         return Page([self.headings[i] for i in used.tolist()], heading, self.time[rows], self.numbers[:, rows])
 
     @classmethod
-    def of(cls, batches: list[Forecasts], origin: Origin) -> "Page":
+    def of(cls, issued: list[Forecasts], origin: Origin) -> "Page":
         headings: dict[Heading, int] = {}
         heading: list[int] = []
-        for batch in batches:
-            every = batch.valid_for // VALID_TICKS
-            for (quality, reasons), run in groupby(zip(batch.quality.tolist(), batch.reasons, strict=True)):
-                said = (QUALITIES[quality], in_words(reasons), batch.model_id)
-                shared = Heading(batch.model, batch.output, *said, origin, every, batch.horizon, batch.batch or "")
+        for each in issued:
+            every = each.valid_for // VALID_TICKS
+            for (quality, reasons), run in groupby(zip(each.quality.tolist(), each.reasons, strict=True)):
+                said = (QUALITIES[quality], in_words(reasons), each.model_id)
+                shared = Heading(each.model, each.output, *said, origin, every, each.horizon, each.batch or "")
                 heading += [headings.setdefault(shared, len(headings))] * len(list(run))
-        columns = zip(*(batch.numbers for batch in batches), strict=True)
+        columns = zip(*(each.numbers for each in issued), strict=True)
         numbers = np.array([np.concatenate(column) for column in columns])
-        return cls(list(headings), np.array(heading), np.concatenate([batch.time for batch in batches]), numbers)
+        return cls(list(headings), np.array(heading), np.concatenate([each.time for each in issued]), numbers)
 
     @classmethod
     def joined(cls, pages: Iterable["Page"]) -> "Page":

@@ -7,6 +7,8 @@ from streamid.values.stamps import moments_in
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 NEVER = -(2**61)  # before every stamp, with room to subtract from it
 FOREVER = 2**61
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

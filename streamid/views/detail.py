@@ -23,6 +23,8 @@ LONGEST_ID = 80
 
 
 class LabPoint(msgspec.Struct, omit_defaults=True):
+    """A lab result in a trend."""
+
     sampled_at: datetime
     value: float
     status: Status
@@ -55,12 +57,16 @@ class Comparison(msgspec.Struct):
 
 
 class Gains(msgspec.Struct):
+    """What the model has identified, with the inputs' units."""
+
     explained: float
     inputs: list[InputEffect]  # the most important first; none if they explain nothing
     units: dict[str, str]
 
 
 class Figures(msgspec.Struct):
+    """All that is drawn of one output over one period."""
+
     start: datetime
     end: datetime
     trend: Trend

@@ -20,6 +20,8 @@ _NO_FORECAST = Forecast(time=0, value=None, lower=None, upper=None, bias=None, o
 
 
 class Line(msgspec.Struct):
+    """One output in the page's list."""
+
     model: str
     output: str
     unit: str

@@ -14,6 +14,8 @@ ACTIONS_SHOWN = 5  # the latest. `lab list --versions` has them all
 
 
 class Action(msgspec.Struct):
+    """One thing that was said about a result."""
+
     time: datetime | None
     action: str
     user: str  # empty if it came as a message
@@ -23,6 +25,8 @@ class Action(msgspec.Struct):
 
 
 class ResultRow(msgspec.Struct):
+    """A result as it stands, with its latest actions."""
+
     identity: str
     sample_id: str | None
     batch: str

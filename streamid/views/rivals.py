@@ -12,7 +12,7 @@ from streamid.engine.forecasts.scores import Scorecard
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 from streamid.models.statistics import BIAS_GAIN, bias_updates
-from streamid.values.times import MINUTE
+from streamid.values.times import DAY
 
 AVERAGING_GAINS = (0.1, 0.3, 0.6)  # from a noisy lab to a quickly drifting plant
 TREND_LENGTHS = (2, 4, 10, 30, 120)  # the results that a line is drawn through
@@ -22,13 +22,14 @@ NOISY_PENALTY = 10.0
 PATTERN_PENALTY = 0.01
 FEWEST_TO_REGRESS = 10
 REFIT_GROWTH = 1.1  # the regression is fitted again whenever it has this many times as many results
-DAY = 1440 * MINUTE
 
 LAST_LAB = "holding the last lab result"
 BASELINE = "your baseline"
 
 
 class Rival(NamedTuple):
+    """One forecast that needs no sensor."""
+
     name: str  # it completes "the error of ..."
     forecasts: Floats  # for each result of the scorecard
 

@@ -15,10 +15,10 @@ from streamid.engine.labs.filing import Clerk
 from streamid.engine.labs.ledger import MOST_PENDING
 from streamid.engine.records import Lab
 from streamid.values.numbers import id_text
-from streamid.values.times import FOREVER, MINUTE, iso
+from streamid.values.times import DAY, FOREVER, iso
 
 JUST_BEGUN = 0.1  # of a batch's length: a final sample taken this early is of the batch before
-LATE_READINGS = 1440 * MINUTE  # for so long, an unknown batch may still turn up in a backlog of readings
+LATE_READINGS = DAY  # for so long, an unknown batch may still turn up in a backlog of readings
 
 
 class _Waiting(msgspec.Struct):

@@ -26,6 +26,8 @@ RECEIPT_SECONDS = 20.0  # less than a proxy waits
 
 
 class EnteredLabs(Source):
+    """Queues forms from the requests' threads for the loop."""
+
     def __init__(self) -> None:
         self._waiting: deque[tuple[list[Lab], int, Future[list[Receipt]]]] = deque()
         self._wake: Callable[[], None] = lambda: None

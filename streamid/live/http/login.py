@@ -21,6 +21,8 @@ ATTEMPTS_PER_ADDRESS = parse("60 per minute")  # against one password tried on m
 
 @dataclass(frozen=True)
 class Login:
+    """One user's session in one browser."""
+
     user: str
     password_hash: str  # so that a new password ends it
     ends: float
@@ -29,6 +31,8 @@ class Login:
 
 
 class Logins:
+    """The sessions, and the limits on attempts to begin one."""
+
     def __init__(self) -> None:
         self._by_cookie: dict[str, Login] = {}
         self._attempts = MovingWindowRateLimiter(MemoryStorage())

@@ -6,8 +6,6 @@ Every label's value comes from the config or from a fixed list, never from a top
 import math
 import platform
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
@@ -19,6 +17,7 @@ from streamid.engine.qualities import QUALITIES
 from streamid.engine.reasons import Cause, Reason
 from streamid.engine.snapshot import InputSnapshot, OutputSnapshot
 from streamid.live.daemon import Daemon
+from streamid.live.http.page import Busy, holding
 from streamid.values.times import NEVER, SECOND
 
 STALLED_SECONDS = 5.0  # less than Prometheus waits for a scrape
@@ -90,10 +89,6 @@ _PROCESS = CollectorRegistry()
 ProcessCollector(registry=_PROCESS)
 
 
-class _Stalled(Exception):
-    pass
-
-
 class _Scrape:
     """The samples of one scrape, as a collector for prometheus_client."""
 
@@ -122,30 +117,20 @@ def exposition(daemon: Daemon) -> bytes:
     scrape.add("build_info", 1, **_VERSIONS)
     scrape.add("start_timestamp_seconds", _STARTED)
     try:
-        with _holding(daemon):
+        with holding(daemon.lock, STALLED_SECONDS):
             _add_daemon(scrape, daemon)
             models = list(daemon.engine.models.values())
         for start in range(0, len(models), MODELS_PER_HOLD):
-            with _holding(daemon):
+            with holding(daemon.lock, STALLED_SECONDS):
                 snapshots = [
                     (model.spec, model.outputs(), model.inputs()) for model in models[start : start + MODELS_PER_HOLD]
                 ]
             for snapshot in snapshots:
                 _add_model(scrape, *snapshot)
-    except _Stalled:
+    except Busy:
         stalled = True
     scrape.add("loop_stalled", stalled)
     return generate_latest(scrape) + generate_latest(_PROCESS)
-
-
-@contextmanager
-def _holding(daemon: Daemon) -> Iterator[None]:
-    if not daemon.lock.acquire(timeout=STALLED_SECONDS):
-        raise _Stalled
-    try:
-        yield
-    finally:
-        daemon.lock.release()
 
 
 def _add_daemon(scrape: _Scrape, daemon: Daemon) -> None:

@@ -28,16 +28,23 @@ MOST_RESULTS = 20_000  # a model's newest, among which a trend's labs are looked
 MOST_INPUTS_MOVED = 100  # the work grows with the square of this
 EARLIER_LABS = 10  # from before a trend, since one of them is the last lab at its start
 LABS_IN_VIEW = 24  # unless a span is asked for
+TICKS_IN_VIEW = 120  # at least
 RESULTS_LISTED = 50
 RESULTS_SCORED_BY_AGE = 300
 CHANGES_LISTED = 30
 
 
 class UnknownOutput(InputError):
-    pass
+    """A 404, where other wrong input is a 400."""
+
+
+class Busy(RunError):
+    """A lock did not come free in time."""
 
 
 class Page:
+    """Answers `/api/overview` and `/api/output`."""
+
     def __init__(self, daemon: Daemon, receipts: RecentReceipts) -> None:
         self._daemon = daemon
         self._receipts = receipts
@@ -160,9 +167,9 @@ def now_of(daemon: Daemon) -> int | None:
 
 
 @contextmanager
-def holding(lock: threading.Lock) -> Iterator[None]:
-    if not lock.acquire(timeout=PATIENCE_SECONDS):
-        raise RunError("busy: the loop has not paused for a while")
+def holding(lock: threading.Lock, seconds: float | None = None) -> Iterator[None]:
+    if not lock.acquire(timeout=seconds or PATIENCE_SECONDS):
+        raise Busy("busy: the loop has not paused for a while")
     try:
         yield
     finally:
@@ -182,7 +189,7 @@ def _period(query: dict[str, str], now: int, points: list[ResultPoint], step: in
         start = end - parse_duration(query["span"])
     else:
         shown = points[-LABS_IN_VIEW:]
-        start = end - min(keep, max(end - shown[0].sampled_at if shown else 0, 120 * step, MINUTE))
+        start = end - min(keep, max(end - shown[0].sampled_at if shown else 0, TICKS_IN_VIEW * step, MINUTE))
     if start >= end:
         raise InputError("the period must start before it ends")
     return start, end

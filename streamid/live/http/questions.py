@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from streamid.engine.records import Lab
 from streamid.engine.snapshot import Filed
-from streamid.values.times import MINUTE, iso
+from streamid.values.times import DAY, iso
 
 HALF_WIDTHS = 2.5  # of the 90% interval: about four standard deviations
 ENOUGH_RESULTS = 5  # for their range to say what is usual
 FEW_RESULTS_FACTOR = 3  # with fewer, only a slip of the decimal point or of the unit can be told
-DAY = 24 * 60 * MINUTE
 LONG_AGO = 3 * DAY  # longer than a weekend, so the date may be mistyped
 
 

@@ -18,6 +18,8 @@ RECENT_RECEIPTS = 30  # per output, and as many per model that name none of its 
 
 
 class ShownReceipt(msgspec.Struct):
+    """A receipt in the page's JSON."""
+
     sent_at: datetime
     output: str | None
     sample_id: str | None

@@ -45,6 +45,8 @@ class RecentTrend(NamedTuple):
 
 
 class Trends:
+    """Reads trends, and keeps summaries so that a long one is read only once."""
+
     def __init__(self) -> None:
         self._summaries: dict[tuple, np.ndarray] = {}  # of chunks that are over; least recently used first
 

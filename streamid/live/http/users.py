@@ -19,6 +19,8 @@ _HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 
 
 class Users:
+    """The users in one file."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 

@@ -47,6 +47,8 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Credentials(msgspec.Struct):
+    """What the login form sends."""
+
     user: Annotated[str, msgspec.Meta(max_length=200)]
     password: Annotated[str, msgspec.Meta(max_length=LONGEST_PASSWORD)]
 

@@ -27,7 +27,9 @@ from streamid.live.mqtt.client import ClientFactory
 from streamid.live.mqtt.intake import IntakeClient, OnBatch
 from streamid.live.mqtt.limits import GUESSES, BrokerLimits, in_packets
 
-FIRST_RETRY, LONGEST_RETRY = 0.25, 10.0  # seconds
+FIRST_RETRY = 0.25  # seconds
+LONGEST_RETRY = 10.0
+COMMAND_SECONDS = 5.0  # that a command waits for the broker
 HANDSHAKE_SECONDS = 10.0
 STEADY_SECONDS = 5.0  # a connection that lasted this long resets the backoff
 # What to try, and for how long. Many plant brokers speak only 3.1.1, and some of those meet version 5 with silence.
@@ -127,9 +129,9 @@ class Connection:
     def start(self) -> None:
         self._thread.start()
 
-    def wait_until_up(self, seconds: float) -> None:
+    def wait_until_up(self) -> None:
         """For commands, which give up where the daemon would go on trying."""
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + COMMAND_SECONDS
         while self.client is None:
             if self.refused or time.monotonic() > deadline:
                 raise RunError(f"{self._factory.settings.url}: {self.problem}")

@@ -12,6 +12,8 @@ MOST_BYTES = 128 * 2**20
 
 
 class Batch(NamedTuple):
+    """Messages that came in one read from the socket."""
+
     topics: list[bytes]
     payloads: list[bytes]
     arrival: int
@@ -19,6 +21,8 @@ class Batch(NamedTuple):
 
 
 class Inbox:
+    """A bounded queue of messages, with the changes of the link in their places among them."""
+
     def __init__(self, sheds: bool, wake: Callable[[], None]) -> None:
         """When it is full, it either sheds what arrives, or holds up the network thread."""
         self._sheds, self._wake = sheds, wake

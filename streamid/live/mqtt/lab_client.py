@@ -20,11 +20,12 @@ from streamid.live.mqtt.outbox import Outbox
 from streamid.live.mqtt.own_topics import OwnTopics
 from streamid.values.numbers import id_text
 
-CONNECT_SECONDS = 5.0
 RESEND_SECONDS = 10.0
 
 
 class LabClient:
+    """A command's connection to the broker, for use in a `with`."""
+
     def __init__(self, config: Config, models: list[str], patience: float, also: list[str] | None = None) -> None:
         """`also` names further topics; the newest message on each is in `heard`."""
         self.topics, self.patience = OwnTopics(config.mqtt.prefix), patience
@@ -41,7 +42,7 @@ class LabClient:
     def __enter__(self) -> Self:
         self._connection.start()
         try:
-            self._connection.wait_until_up(CONNECT_SECONDS)
+            self._connection.wait_until_up()
         except RunError:
             self._connection.stop()
             raise

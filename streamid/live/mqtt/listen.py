@@ -24,7 +24,6 @@ from streamid.live.mqtt.connection import Connection, Role
 from streamid.live.mqtt.inbox import Batch, Inbox
 from streamid.values.times import NEVER, SECOND
 
-CONNECT_SECONDS = 5.0
 WORRYING_SKEW = 5.0  # seconds
 MOST_SUGGESTED_INPUTS = 30
 MOST_UNUSED_SHOWN = 10
@@ -41,7 +40,7 @@ def _listen(mqtt: Mqtt, filters: list[str], seconds: float, hear: Callable[[byte
     connection = Connection(ClientFactory(mqtt), role)
     connection.start()
     try:
-        connection.wait_until_up(CONNECT_SECONDS)
+        connection.wait_until_up()
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             time.sleep(min(left, 0.05))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class OwnTopics:
+    """All but the forecasts' topics, which `[publish]` sets."""
+
     prefix: str
 
     @property

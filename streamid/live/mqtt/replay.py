@@ -27,6 +27,8 @@ PATIENCE_SECONDS = 120.0
 
 
 class Replay:
+    """Publishes readings and labs in their order, and stays only a little ahead of the forecasts."""
+
     def __init__(self, config: Config, ticks_per_message: int = 1) -> None:
         self._config, self._tags = config, config.subscribed_tags
         if "time" in self._tags:

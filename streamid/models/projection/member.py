@@ -13,7 +13,7 @@ from streamid.models.static.candidate import StaticCandidate
 from streamid.models.static.member import PointSamples
 
 RIDGES = (1e-9, 0.01, 0.3, 2.0, 8.0, 30.0, 120.0, 1000.0)  # each in labs' worth of evidence that a slope is zero
-MOST_EARNED_TERMS = {"auto": 66, "projection": 300}
+MOST_EARNED_TERMS = 300  # with no `degree`, a degree with more is not tried
 MOST_DENSITY_POINTS = 200
 TRIALS = 12  # stretches of samples that a tuning forecasts
 
@@ -94,7 +94,7 @@ def _tune(design: Design, output: OutputDesign, samples: PointSamples) -> Tuning
 
     # A degree has to pass its F test and also forecast better, since plant samples are not independent.
     degrees = [degree]
-    most_terms = min(MOST_EARNED_TERMS.get(design.method, 0), len(x) * 2 // 3)
+    most_terms = min(MOST_EARNED_TERMS, len(x) * 2 // 3)
     if design.degree is None and (highest := highest_degree(len(inputs), most_terms)) > 1:
         moments = Moments(len(inputs), 1, highest, design.forgetting)
         moments.add(x, y, weights)

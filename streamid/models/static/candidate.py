@@ -79,7 +79,6 @@ class _View:
         self.columns = columns
         self.gains = gains
         self.bounded = [own.nonzero()[0].tolist() for own in gains]
-        self._farthest = np.minimum(columns.scale * (columns.limit if design.method == "auto" else np.inf), LARGEST)
         source = columns.source.tolist()
         outputs = []
         for spec in design.outputs:
@@ -94,7 +93,7 @@ class _View:
 
     def points(self, windows: Floats) -> Floats:
         columns = self.columns
-        return _points(windows, columns.source, columns.is_grade, columns.code, columns.centre, self._farthest)
+        return _points(windows, columns.source, columns.is_grade, columns.code, columns.centre, LARGEST)
 
     def samples(self, output: int, samples: list[StoredSample]) -> PointSamples:
         points = self.points(windows_of(samples, NEWEST_ROW)) if samples else np.empty((0, len(self.columns.source)))
@@ -134,7 +133,7 @@ def _bounded_gains(columns: Columns, samples: list[StoredSample], limits: dict[i
 
 
 @njit(cache=True, nogil=True)
-def _points(windows: Floats, source: Ints, is_grade: Flags, code: Floats, centre: Floats, farthest: Floats) -> Floats:
+def _points(windows: Floats, source: Ints, is_grade: Flags, code: Floats, centre: Floats, farthest: float) -> Floats:
     points = np.empty((len(windows), len(source)))
     for i in range(len(windows)):
         for c in range(len(source)):
@@ -144,5 +143,5 @@ def _points(windows: Floats, source: Ints, is_grade: Flags, code: Floats, centre
             elif is_grade[c]:
                 points[i, c] = x == code[c]
             else:
-                points[i, c] = min(max(x, centre[c] - farthest[c]), centre[c] + farthest[c])
+                points[i, c] = min(max(x, centre[c] - farthest), centre[c] + farthest)
     return points

@@ -1,5 +1,6 @@
 """The T-model as the daemon runs it. Labs of several outputs are one sample when they share their time."""
 
+import math
 from dataclasses import asdict
 
 import numpy as np
@@ -9,11 +10,12 @@ from streamid.models.projection.polynomial import quoted
 from streamid.models.static import member as base
 from streamid.models.static.candidate import StaticCandidate
 from streamid.models.static.member import PointSamples
+from streamid.models.tmodel.kernels import FORECAST
 from streamid.models.tmodel.model import Channel, TModel
 from streamid.models.tmodel.tuning import Effort, Request, tune_channel, tune_conditions
 
-MOST_KEPT = {"auto": 600, "tmodel": 2000}  # labs per output; the oldest quarter goes at once
-EFFORT = {"auto": Effort(held=120, evaluations=12, gap=1), "tmodel": Effort(held=300, evaluations=30, gap=1)}
+MOST_KEPT = 2000  # labs per output; the oldest quarter goes at once
+EFFORT = Effort(held=300, evaluations=30, gap=1)
 SHARES = np.array([1.0, 0.6, 0.3, 0.05])  # of the kernel's answer, beside the results' mean: those that a tuning tries
 TRIALS = 32  # stretches of samples that a tuning forecasts
 
@@ -30,9 +32,8 @@ class TModelMember(base.Member):
         tunings = [base.fence(own) for own in samples]
         fenced = [own.within(np.array(tuning["box"])) for own, tuning in zip(samples, tunings, strict=True)]
         requests = [_request(design, output) for output in range(len(samples))]
-        effort = EFFORT.get(design.method, EFFORT["auto"])
         channels = [
-            tune_channel(own.points, own.values, request, effort) for own, request in zip(fenced, requests, strict=True)
+            tune_channel(own.points, own.values, request, EFFORT) for own, request in zip(fenced, requests, strict=True)
         ]
 
         times = np.unique(np.concatenate([own.times for own in samples]))
@@ -44,12 +45,12 @@ class TModelMember(base.Member):
             x[rows, output] = own.values
         channels = tune_conditions(u, x, channels, requests)
         for output, tuning in enumerate(tunings):
-            tuning |= {"channel": asdict(channels[output]), **_blend(design, channels[output], fenced[output])}
+            tuning |= {"channel": asdict(channels[output]), **_bias_and_share(design, channels[output], fenced[output])}
         return {"outputs": tunings}
 
     def _first_kept(self, count: int) -> int:
-        most = MOST_KEPT.get(self.design.method, MOST_KEPT["auto"])
-        return max(0, -((most - count) // (most // 4))) * (most // 4)
+        quarter = MOST_KEPT // 4
+        return max(0, math.ceil((count - MOST_KEPT) / quarter)) * quarter
 
     def _forget(self, output: int) -> None:
         self.model.clear(output)
@@ -61,7 +62,7 @@ class TModelMember(base.Member):
         answer = np.empty((2, len(points)))
         self.model.forecast_output(output, points, answer)
         tuning = self.tunings[output]
-        return tuning["share"] * answer[0] + (1 - tuning["share"]) * tuning["level"]
+        return tuning["share"] * answer[FORECAST] + (1 - tuning["share"]) * tuning["level"]
 
     def _describe(self, output: int) -> str:
         outputs = [quoted(each.name) for each in self.design.outputs]
@@ -80,13 +81,11 @@ class TModelCandidate(StaticCandidate):
 def _request(design: Design, output: int) -> Request:
     wanted = design.outputs[output]
     related = sorted({output, *wanted.related}) if wanted.related else wanted.related
-    if related is None and design.method == "auto":  # which links the outputs by itself
-        related = ()
     bandwidth = None if design.bandwidth is None else np.full(len(design.inputs), design.bandwidth)
     return Request(wanted.inputs, related, bandwidth, design.local_linear)
 
 
-def _blend(design: Design, channel: Channel, samples: PointSamples) -> Tuning:
+def _bias_and_share(design: Design, channel: Channel, samples: PointSamples) -> Tuning:
     """The bias update's gain, and how far to follow the kernel: where the output only drifts, the kernel adds noise."""
     _, u, x = samples
     if len(x) < base.FEW:
@@ -97,7 +96,7 @@ def _blend(design: Design, channel: Channel, samples: PointSamples) -> Tuning:
         learned = slice(model.stores[0].count, start)
         judged = slice(max(start - base.RECENT, 0), end)
         model.add_output(0, np.arange(float(start))[learned], u[learned], x[learned])
-        fitted = SHARES[:, None] * model.forecast(u[judged])[0, 0] + (1 - SHARES[:, None]) * x[:start].mean()
+        fitted = SHARES[:, None] * model.forecast(u[judged])[0, FORECAST] + (1 - SHARES[:, None]) * x[:start].mean()
         errors += start**2 * base.trial_errors(x[judged] - fitted, end - start)
     share, gain = np.unravel_index(errors.argmin(), errors.shape)
     return {"gain": float(base.BIAS_GAINS[gain]), "share": float(SHARES[share]), "level": float(x.mean())}

@@ -9,7 +9,7 @@ from streamid.config.settings import duration_text
 from streamid.offline.backtest import Backtest, write_json
 from streamid.offline.outcome import Outcome
 from streamid.offline.report import report_of
-from streamid.offline.study.results import FEWEST_TO_CHOOSE, Results
+from streamid.offline.study.results import TOO_FEW_TO_SPLIT, Results
 from streamid.offline.study.search import Search
 from streamid.offline.study.worth import Worth, worth_of
 from streamid.values.times import NEVER, SECOND, iso
@@ -86,7 +86,7 @@ class Answers:
     def _tags(self) -> str:
         search = self.model.search
         if not self.model.results[self.output].can_choose:
-            return f"It takes more than {int(1.5 * FEWEST_TO_CHOOSE)} results that vary to choose tags for this output."
+            return f"It takes more than {TOO_FEW_TO_SPLIT} results that vary to choose tags for this output."
         kept, offered = len(search.chosen.inputs), len(search.configured.settings.inputs)
         keep = f"Keep {kept} of the model's {offered} inputs." if kept < offered else "Keep the inputs as they are."
         names = [tag.name for tag in search.tags[self.output].chosen]

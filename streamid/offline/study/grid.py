@@ -11,7 +11,7 @@ from streamid.engine.records import Readings, Times
 from streamid.models.contract import Floats
 from streamid.models.statistics import trimmed_range
 from streamid.values.labels import is_label
-from streamid.values.times import MINUTE
+from streamid.values.times import HOUR, MINUTE
 
 MOST_CELLS = 10_000_000  # beyond this the step grows, to bound the memory
 FINE_STEP = 5 * MINUTE  # enough to place a shift of the lab's times
@@ -55,7 +55,7 @@ def usual_spacing(readings: Readings) -> int:
 
 def grid_of(plant: PlantSpec, spec: ModelSpec, readings: Readings) -> Grid:
     features = Features(spec, plant.calc, dict(readings.labels))
-    spacing = min(usual_spacing(readings), max(spec.every, 60 * MINUTE))
+    spacing = min(usual_spacing(readings), max(spec.every, HOUR))
     span = int(readings.time[-1] - readings.time[0])
     step = max(spacing, min(spec.every, FINE_STEP))
     step *= span // step * len(features.tags) // MOST_CELLS + 1

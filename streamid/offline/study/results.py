@@ -13,6 +13,7 @@ from streamid.models.contract import Floats
 
 LATER_SHARE = 1 / 3
 FEWEST_TO_CHOOSE = 20  # results in the earlier history
+TOO_FEW_TO_SPLIT = 30  # results in all
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def split_results(model: ModelView, period: tuple[int, int]) -> tuple[dict[str, 
         ]
         for name, own in filed.items()
     }
-    splits = [labs[_earlier_count(len(labs))].taken for labs in usable.values() if len(labs) > FEWEST_TO_CHOOSE * 1.5]
+    splits = [labs[_earlier_count(len(labs))].taken for labs in usable.values() if len(labs) > TOO_FEW_TO_SPLIT]
     split = int(np.quantile(splits, 0.5, method="lower")) if splits else start
     results = {
         name: Results(

@@ -20,7 +20,7 @@ from streamid.offline.study.results import Results
 from streamid.offline.study.tags import TagChoice, choose_tags
 from streamid.offline.study.timing import Timing, check_times
 from streamid.offline.study.trials import Said, Settings, Trials
-from streamid.values.times import MINUTE
+from streamid.values.times import HOUR
 
 Stages = Callable[[str], AbstractContextManager[Progress]]  # told what is about to be done
 
@@ -35,7 +35,7 @@ TYPICAL = 0.98  # the quantile at which errors are cut for a choice, so that one
 ALIKE = 1.4  # two durations that differ by a smaller factor are not both tried
 MOST_MEMORIES = 4
 EVERY_FACTOR = 4
-LONGEST_EVERY = 60 * MINUTE
+LONGEST_EVERY = HOUR
 THINNINGS = (1, 2, 4, 8)
 
 

@@ -8,11 +8,11 @@ from streamid.config.plant import ModelSpec
 from streamid.offline.study.grid import Grid
 from streamid.offline.study.results import Results
 from streamid.offline.study.screening import Screening, causal_responses, columns_of, screen
-from streamid.values.times import MINUTE
+from streamid.values.times import HOUR
 
 MOST_FITTED = 1500  # results: the newest of the earlier history. More would show nothing new, and take memory
 MEMORY_FACTOR = 4  # responses are tried up to so many times the configured memory
-SURE_REACH = 12 * 60 * MINUTE  # and at least this far back, since that memory may only be the default
+SURE_REACH = 12 * HOUR  # and at least this far back, since that memory may only be the default
 HISTORY_SHARE = 0.1  # but no further than this share of the history
 SETTLING_LAGS = 3  # time constants, for 95% of a response
 LEAST_STAND_IN = 0.6  # of what the tag itself explains

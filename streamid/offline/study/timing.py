@@ -28,10 +28,9 @@ from streamid.offline.study.screening import (
     screen,
     without_drift,
 )
-from streamid.values.times import MINUTE, SECOND
+from streamid.values.times import HOUR, MINUTE, SECOND
 from streamid.views.report_html import seconds_in_words
 
-HOUR = 60 * MINUTE
 LARGEST_SHIFT = 15 * HOUR  # no zone is further from UTC
 HISTORY_SHARE = 0.3  # nor is a shift sought beyond this share of the history
 MOST_RESULTS = 1000  # the newest

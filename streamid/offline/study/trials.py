@@ -88,13 +88,13 @@ class Trials:
         self._runs: dict[Settings, Future[Said]] = {Settings.of(self._spec): Future()}
         self._runs[Settings.of(self._spec)].set_result(_said(first, name, {o: r.labs for o, r in results.items()}))
 
-    def start(self, wanted: Sequence[Settings]) -> None:
+    def _start(self, wanted: Sequence[Settings]) -> None:
         for settings in sorted(wanted, key=lambda settings: -len(settings.inputs)):  # the longest first
             if settings not in self._runs:
                 self._runs[settings] = self._pool.submit(_run, *self._job(settings))
 
     def run(self, wanted: Sequence[Settings], progress: Progress) -> dict[Settings, Said]:
-        self.start(wanted)
+        self._start(wanted)
         said: dict[Settings, Said] = {}
         for settings in wanted:
             progress(len(said) / len(wanted))

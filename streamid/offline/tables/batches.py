@@ -15,10 +15,10 @@ from streamid.offline.tables.cells import Cells
 from streamid.offline.tables.clocks import sampling_times
 from streamid.offline.tables.series import Series
 from streamid.offline.tables.spool import Spool, joined, parts_of, period_of
-from streamid.offline.tables.stamps import DAY, REPORTED, is_time_name
+from streamid.offline.tables.stamps import REPORTED, is_time_name
 from streamid.offline.tables.table import Table, loose
 from streamid.values.numbers import reading_value
-from streamid.values.times import MINUTE
+from streamid.values.times import DAY, MINUTE
 
 BATCH_COLUMNS = ("batch", "batchid", "batchno", "batchno.", "batchnumber", "heatid", "heatno", "waferid")
 _STAND_IN_DAYS = (4000, 10_000)  # since the epoch: long ago, and far enough apart that two tables do not overlap

@@ -38,6 +38,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Cells:
+    """One series' cells, read."""
+
     values: Floats  # NaN for an empty cell or a fault, and a label's code for other text
     filled: NDArray[np.bool_]
     labels: dict[float, str]

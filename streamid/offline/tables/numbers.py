@@ -16,6 +16,8 @@ from streamid.offline.tables.table import Table, TableOptions, listed, match_nam
 
 @dataclass(frozen=True)
 class Numbers:
+    """The columns of a table that hold numbers."""
+
     origin: str
     names: list[str]
     values: Floats  # rows by columns, NaN for a gap

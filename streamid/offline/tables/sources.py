@@ -24,6 +24,8 @@ _TITLE = ""  # the heading of the key that a table's title is
 
 @dataclass(frozen=True)
 class Sources:
+    """The tables of the sensor files and of the lab files. One table may be in both."""
+
     sensors: list[Timed]
     labs: list[Timed]
 
@@ -46,11 +48,6 @@ def open_files(
         else read_tables(path, options)
         for path in dict.fromkeys([*sensors, *labs])
     }
-    return open_tables(cells, sensors, labs, zone)
-
-
-def open_tables(cells: dict[Path, list[Table]], sensors: list[Path], labs: list[Path], zone: str | None) -> Sources:
-    """From here on it makes no difference where the cells came from."""
     require_columns([table for tables in cells.values() for table in tables])
     opened = {path: timed_tables(path, cells.pop(path), zone, of_labs=path not in sensors) for path in list(cells)}
     sources = Sources(

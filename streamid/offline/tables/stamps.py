@@ -13,10 +13,7 @@ from streamid.engine.records import Times
 from streamid.offline.tables.findings import Doubt
 from streamid.offline.tables.table import Table, loose
 from streamid.values.stamps import CLOCK, DATE, DATE_ORDERS, PACKED, STAMP, day_number, offset_minutes
-from streamid.values.times import MINUTE, NEVER, SECOND, from_epoch
-
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
+from streamid.values.times import DAY, HOUR, MINUTE, NEVER, SECOND, from_epoch
 
 _DOTTED_DATE = r"^(0?[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.(0[1-9]|[1-9]\d)$|^\D*$"  # 13.01.26 is also a time of day
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%.fZ")
@@ -33,6 +30,8 @@ _TIME_NAME = re.compile(
 
 @dataclass(frozen=True)
 class TimeColumn:
+    """Where a table has its times."""
+
     column: int
     clock: int | None = None  # the column with the time of day, where that stands apart
     numeric: bool = False
@@ -45,6 +44,8 @@ class TimeColumn:
 
 @dataclass(frozen=True)
 class Stamps:
+    """A column of times, before any zone is applied."""
+
     time: Times  # NEVER where the cell is empty or holds no time
     local: NDArray[np.bool_]  # it had no offset, so `time` is what the clock on the wall showed
 

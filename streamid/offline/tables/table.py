@@ -43,6 +43,8 @@ class TableOptions:
 
 @dataclass
 class Table:
+    """Headings and the cells below them, with what is known of their place in the file."""
+
     origin: str  # the file, and the sheet if it has several
     names: list[str]  # trimmed; they may be empty or repeat
     columns: list[pl.Series]  # text, except for Parquet's numbers and stamps, and a large file's plain decimals

@@ -24,10 +24,10 @@ from streamid.offline.tables.keys import (
     require_no_key_between_pieces,
 )
 from streamid.offline.tables.series import Series
-from streamid.offline.tables.stamps import DAY, REPORTED, Stamps, TimeColumn, read_stamps
+from streamid.offline.tables.stamps import REPORTED, Stamps, TimeColumn, read_stamps
 from streamid.offline.tables.table import ID_COLUMNS, Rows, Table, counted, listed, loose, match_names
 from streamid.offline.tables.zones import instants, require_same_zone, with_stated_offsets, zone_in_heading
-from streamid.values.times import NEVER
+from streamid.values.times import DAY, NEVER
 
 _VALUE_COLUMNS = (
     *("value", "result", "reading", "val", "floatvalue", "varvalue", "tagvalue", "resultvalue", "realvalue"),

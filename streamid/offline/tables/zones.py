@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from streamid.engine.records import Times
 from streamid.errors import InputError
-from streamid.offline.tables.stamps import DAY, Stamps, TimeColumn
+from streamid.offline.tables.stamps import Stamps, TimeColumn
 from streamid.offline.tables.table import Table, counted
-from streamid.values.times import MINUTE, NEVER, as_datetime
+from streamid.values.times import DAY, MINUTE, NEVER, as_datetime
 
 NO_ZONE = "stamps without an offset were read as UTC. If they are local time, set `timezone` in the config"
 

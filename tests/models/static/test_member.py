@@ -70,9 +70,10 @@ def test_forecasts_depend_on_no_order_of_labs_and_no_batch_size(method, options)
     assert (np.vstack([predict(member, query[None]) for query in queries]) == expected).all()
 
 
-def test_evicting_old_labs_leaves_the_tmodel_as_a_restart_would():
+def test_evicting_old_labs_leaves_the_tmodel_as_a_restart_would(monkeypatch):
+    monkeypatch.setattr("streamid.models.tmodel.member.MOST_KEPT", 600)
     u, x = naive.plant(np.random.default_rng(0), 800)
-    plan = design("auto", 5)
+    plan = design("tmodel", 5)
     member = trained(plan, u[:100], x[:100, 0], kind=TModelMember)
     for i in range(100, 800):
         add(member, 0, u[: i + 1], x[: i + 1, 0])
