@@ -42,7 +42,7 @@ def choices_of(annotation: object) -> str:
     if get_origin(annotation) is not Literal:
         return "".join(map(choices_of, get_args(annotation)))
     *others, last = (f"`{json.dumps(choice)}`" for choice in get_args(annotation))
-    return f" It is {', '.join(others)} or {last}."
+    return f" Choices: {', '.join(others)}, {last}."
 
 
 def tables(section: type[BaseModel], heading: str, path: str) -> Iterator[str]:

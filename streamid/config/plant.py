@@ -345,7 +345,8 @@ class ModelSpec(Section):
         return [name for name in self.names_read(calc) if name not in calc]
 
 
-_PLAIN_INPUT, _PLAIN_OUTPUT = InputSpec(), OutputSpec()
+_PLAIN_INPUT = InputSpec()
+_PLAIN_OUTPUT = OutputSpec()
 
 
 @lru_cache(maxsize=32)

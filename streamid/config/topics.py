@@ -18,9 +18,11 @@ class Pattern:
         if not text or "\0" in text or levels[0] == "$share":
             raise InputError(f"{text!r} is not a topic to read: it is empty, or shared with other subscribers")
         self.names: list[str] = []
-        filters, expression = [], ""
+        filters = []
+        expression = ""
         for index, level in enumerate(levels):
-            slash, last = "/" if index else "", index == len(levels) - 1
+            slash = "/" if index else ""
+            last = index == len(levels) - 1
             if named := PLACEHOLDER.fullmatch(level):
                 rest = last and named[1] == "tag"
                 self.names.append(named[1])

@@ -85,7 +85,8 @@ def simulate(
     times = start + step * np.arange(count)
 
     def lagged(signal: Floats, minutes: float, dead_minutes: float = 0) -> Floats:
-        keep, shift = np.exp(-step / (minutes * MINUTE)), round(dead_minutes * MINUTE / step)
+        keep = np.exp(-step / (minutes * MINUTE))
+        shift = round(dead_minutes * MINUTE / step)
         delayed = np.concatenate([np.full(shift, signal[0]), signal])[:count]
         return lfilter([1 - keep], [1, -keep], delayed - signal[0]) + signal[0]
 
@@ -107,7 +108,8 @@ def simulate(
     days = (times - start) / DAY
     wear = -220 * (1 - np.exp(-days / 20)) + 20 * wander(900)
 
-    loaded, separated = lagged(feed - 100, 10, 8), lagged(separator - 900, 5, 3)
+    loaded = lagged(feed - 100, 10, 8)
+    separated = lagged(separator - 900, 5, 3)
     blaine = 3850 - 19 * loaded + 3.2 * separated + 0.004 * separated**2 - 9 * lagged(fan - 150, 6, 2)
     blaine += wear - 55 * lagged(hardness, 10, 8)
     residue = 8 * np.exp(-(blaine - 3800) / 1400) - 0.006 * separated + 0.08 * wander(600)

@@ -22,7 +22,8 @@ class ForecastEncoder:
     """Makes the messages for each forecast, and counts the heartbeats."""
 
     def __init__(self, publish: Publish, prefix: str, default_qos: int = 0) -> None:
-        self._publish, self._prefix = publish, prefix
+        self._publish = publish
+        self._prefix = prefix
         self.qos = default_qos if publish.qos is None else publish.qos
         self._topics: dict[tuple[str, str], str] = {}
         self._last_bare: dict[str, tuple[int, int]] = {}  # the heartbeat and the quality, by topic
@@ -33,7 +34,8 @@ class ForecastEncoder:
         return self._topics[model, output]
 
     def encode(self, forecasts: Forecasts) -> list[Message]:
-        topic, bare_topic = self.topic(forecasts.model, forecasts.output), self._publish.bare_topic
+        topic = self.topic(forecasts.model, forecasts.output)
+        bare_topic = self._publish.bare_topic
         if bare_topic is not None:
             bare_topic = self._fill(bare_topic, forecasts.model, forecasts.output)
         numbers = zip(*(column.tolist() for column in forecasts.numbers), strict=True)

@@ -57,7 +57,8 @@ class FieldReader:
         if len(path) > LONGEST_NAME:
             raise name_too_long()
         self.count(len(fields))
-        keys, put = self.keys_of(tuple(fields), self._layout), self._sink.put
+        keys = self.keys_of(tuple(fields), self._layout)
+        put = self._sink.put
         if keys.flags and good:
             good = self.flags.pass_row(fields, keys)
         if depth > 1 and self._layout.format == "json":

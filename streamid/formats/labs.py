@@ -41,7 +41,8 @@ def decode_lab(
     """A Lab for each result that can be used, and a `rejected` receipt for each other. Never raises."""
     if not payload:
         return [], []  # this is how a retained message is cleared
-    sample_id, named = None, []
+    sample_id = None
+    named = []
     try:
         message = _message(payload)
         named = [name for name in outputs if isinstance(message.get("values"), dict) and name in message["values"]]
@@ -51,7 +52,8 @@ def decode_lab(
     except InputError as error:
         unnamed: list[str | None] = [None]
         return [], [Receipt(model, output, sample_id, "rejected", str(error)) for output in named or unnamed]
-    labs, receipts = [], []
+    labs = []
+    receipts = []
     points = points or SamplePoints()
     point = point_of(message)
     unit = _unit(message) if len(values) == 1 else ""

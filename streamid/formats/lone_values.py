@@ -84,7 +84,9 @@ class LoneValues:
     def read(
         self, topics: list[bytes], payloads: list[bytes], now: int, otherwise: Callable[[bytes, bytes], None]
     ) -> None:
-        known, unused, cells = self._known.get, self._unused, self._buffer.cells
+        known = self._known.get
+        unused = self._unused
+        cells = self._buffer.cells
         read_iso = datetime.fromisoformat
         last_stamp = last_sink = time = None
         for topic, payload in zip(topics, payloads, strict=True):
@@ -106,7 +108,8 @@ class LoneValues:
                 continue
             stamp = lone.time or lone.timestamp or lone.timestamp_ms or lone.ts
             if stamp != last_stamp or sink is not last_sink:
-                last_stamp, last_sink = stamp, sink
+                last_stamp = stamp
+                last_sink = sink
                 if type(stamp) is str and stamp[-1] == "Z" and stamp[0] == "2" and not sink.ignores_stamps:
                     try:  # the commonest stamp, without the calls that all others need
                         time = micros(read_iso(stamp))

@@ -50,7 +50,8 @@ class Writers:
 
     def add(self, origin: Origin, moment: object, arrival: int) -> Origin | None:
         """Gives the origin that this one clashes with. `moment` is a message and a stamp in it."""
-        last, clashes = self.last, False
+        last = self.last
+        clashes = False
         if origin.is_other_than(last):
             is_back = origin in self._seen and arrival - self._switched < _CONTEST_LASTS
             clashes = is_back or moment == self._moment

@@ -56,7 +56,9 @@ class Sink:
     def begin(self, retained: bool, arrival: int, taken: set[int] | None = None) -> None:
         """Starts a message. `taken` holds the tags that other sources have read from it already."""
         self.messages += 1
-        self.retained, self.arrival, self._taken = retained, arrival, taken
+        self.retained = retained
+        self.arrival = arrival
+        self._taken = taken
         self.now = NEVER if self.data_clock else arrival  # of a reading with no stamp. The engine fills in NEVER
         self.last_stamp: object = _NO_STAMP_YET  # the last one read, which `_time` stands for
         self.written: set[int] = set()
@@ -114,7 +116,8 @@ class Sink:
                 if complain:
                     self.problem = Malformed("time", str(error))
                 return None
-        self.last_stamp, self._time = stamp, time
+        self.last_stamp = stamp
+        self._time = time
         return time
 
     def is_stamp(self, raw: object) -> bool:
@@ -161,7 +164,8 @@ class Sink:
                 value = self._plain_limit(value, spelling)
             if spelling.remark is None:
                 return value
-            cause, spelling.remark = spelling.remark, None
+            cause = spelling.remark
+            spelling.remark = None
         except InputError as error:
             value = None
             remedy = '. Set the source\'s `decimal` to "point" or "comma"' if type(error) is AmbiguousNumber else ""

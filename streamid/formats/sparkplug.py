@@ -67,7 +67,8 @@ class SparkplugReader:
     """Follows the nodes of one source. Its rebirth requests go into `requests`, by topic."""
 
     def __init__(self, sink: Sink, requests: dict[str, Message]) -> None:
-        self.sink, self._requests = sink, requests
+        self.sink = sink
+        self._requests = requests
         self._group, self._node, self._device = sink.source.sparkplug_scope()
         # A node numbers all of its messages in one sequence, so every device of it must be heard.
         self.filter = f"{SPARKPLUG}/{self._group}/+/{self._node}/#"
@@ -94,7 +95,8 @@ class SparkplugReader:
             number = _birth_number(message)
             if None in (number, node.birth_number) or number == node.birth_number:
                 self._bury(node, list(node.devices))
-                node.born, node.sequence = False, None
+                node.born = False
+                node.sequence = None
             return
         if kind == "NBIRTH" and not self.sink.retained:
             self._start_session(node, message)
@@ -102,7 +104,8 @@ class SparkplugReader:
             self._follow_sequence(node, message)
         try:
             stamp = message.timestamp or max((metric.timestamp for metric in message.metrics), default=0)
-            node.clock, node.heard = self._time(stamp, self.sink.now), self.sink.arrival
+            node.clock = self._time(stamp, self.sink.now)
+            node.heard = self.sink.arrival
             if kind == "DDEATH":
                 self._bury(node, [device_name])
             elif self._device in ("+", device_name):
@@ -137,9 +140,13 @@ class SparkplugReader:
         if number != node.birth_number and node.born:  # its death went unheard
             self._bury(node, [name for name in node.devices if name])
         for device in node.devices.values():
-            device.born, device.aliases = False, {}
-        node.born, node.answered, node.lacks_birth = True, True, False
-        node.birth_number, node.sequence = number, message.seq
+            device.born = False
+            device.aliases = {}
+        node.born = True
+        node.answered = True
+        node.lacks_birth = False
+        node.birth_number = number
+        node.sequence = message.seq
 
     def _follow_sequence(self, node: _Node, message: Any) -> None:
         if self.sink.retained or not node.born:
@@ -192,14 +199,17 @@ class SparkplugReader:
             raise too_deep()
         if device.born and not birth and not device.metrics:
             return
-        sink, stamp, time = self.sink, 0, sent
+        sink = self.sink
+        stamp = 0
+        time = sent
         aliases = device.aliases.get(path, {})
         for metric in metrics:
             name = metric.name or (aliases.get(metric.alias) if metric.HasField("alias") else None)
             if type(name) is not str or len(name) > LONGEST_NAME:
                 node.lacks_birth |= name is None
                 continue
-            name, holder = path + name, metric.WhichOneof("value")
+            name = path + name
+            holder = metric.WhichOneof("value")
             if metric.timestamp != stamp:
                 stamp = metric.timestamp
                 time = self._time(stamp, sent)
@@ -209,7 +219,8 @@ class SparkplugReader:
             )
             if holder == "template_value" or name in device.templates:
                 if not metric.template_value.is_definition:
-                    members, within = metric.template_value.metrics, f"{name}/"
+                    members = metric.template_value.metrics
+                    within = f"{name}/"
                     if not good and not past:
                         self._spoil(device, within, time)
                     known = len(device.metrics)
@@ -305,7 +316,9 @@ class SparkplugReader:
             self._ask(node)
 
     def _ask(self, node: _Node) -> None:
-        node.asked, node.answered, node.lacks_birth = self.sink.arrival, False, True
+        node.asked = self.sink.arrival
+        node.answered = False
+        node.lacks_birth = True
         if self.sink.source.rebirth and not set(node.group + node.name) & set("+#\0"):
             now = max(0, self.sink.arrival // 1000)
             command = Payload(timestamp=now)

@@ -30,7 +30,8 @@ class EdgeEncoder:
     """Times are microseconds. Messages must be sent in the order in which they are returned."""
 
     def __init__(self, group: str, node: str, models: dict[str, ModelSpec]) -> None:
-        self._group, self._node = group, node
+        self._group = group
+        self._node = node
         self.commands = self._topic("NCMD")
         self._birth_number = -1
         self._sequence = 0
@@ -51,7 +52,8 @@ class EdgeEncoder:
 
     def births(self, now: int) -> list[Message]:
         self._sequence = 0
-        payload, stamp = Payload(), now // 1000
+        payload = Payload()
+        stamp = now // 1000
         add = payload.metrics.add
         add(name=BIRTH_DEATH_SEQUENCE, timestamp=stamp, datatype=DataType.INT64, long_value=self._birth_number)
         add(name=REBIRTH, timestamp=stamp, datatype=DataType.BOOLEAN, boolean_value=False)
@@ -69,7 +71,8 @@ class EdgeEncoder:
             return []
         messages = []
         for tick, time in enumerate(forecasts.time.tolist()):
-            output.time, output.quality = time, QUALITIES[forecasts.quality[tick]]
+            output.time = time
+            output.quality = QUALITIES[forecasts.quality[tick]]
             output.numbers = tuple(float(getattr(forecasts, name)[tick]) for name in _NUMBERS)
             payload = Payload()
             _add_metrics(payload, forecasts.output, output, now, birth=False)
@@ -77,7 +80,8 @@ class EdgeEncoder:
         return messages
 
     def _numbered(self, topic: str, payload: Any, now: int) -> Message:
-        payload.timestamp, payload.seq = now // 1000, self._sequence
+        payload.timestamp = now // 1000
+        payload.seq = self._sequence
         self._sequence = (self._sequence + 1) % 256
         return Message(topic, payload.SerializeToString())
 

@@ -59,7 +59,8 @@ def _declare() -> Any:
             label = kinds.LABEL_REPEATED if declaration[0] == "*" else kinds.LABEL_OPTIONAL
             field = message.field.add(name=name, number=number, label=label)
             if kind in _MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".sparkplug.{kind}"
+                field.type = kinds.TYPE_MESSAGE
+                field.type_name = f".sparkplug.{kind}"
             else:
                 field.type = getattr(kinds, f"TYPE_{kind.upper()}")
             if name.endswith("_value"):

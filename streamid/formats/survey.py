@@ -177,7 +177,8 @@ def _telling_labels(clashes: list[set[Origin]]) -> list[str]:
 
 
 def _try(source: Source, samples: list[Sample], zone: tzinfo | None = None) -> Finding:
-    buffer, finding = EveryTag(), Finding(source, local_stamps=zone is not None)
+    buffer = EveryTag()
+    finding = Finding(source, local_stamps=zone is not None)
     spellings = Spellings()
     decoder = ReadingDecoder([source], "", zone, buffer, spellings=spellings)
     now = time.time_ns() // 1000

@@ -15,7 +15,8 @@ class Tuner(ThreadPoolExecutor):
 
     def __init__(self) -> None:
         super().__init__(1, "tuning", initializer=sys.setprofile, initargs=(self._give_way,))
-        self._free, self._paused_until = threading.Event(), 0.0
+        self._free = threading.Event()
+        self._paused_until = 0.0
 
     @contextmanager
     def paused(self) -> Iterator[None]:

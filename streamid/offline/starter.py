@@ -100,7 +100,8 @@ def topic_name(name: str) -> str:
 
 
 def _outputs(quantities: list[Profile], named: list[str], files: list[Path]) -> tuple[list[Profile], dict[str, str]]:
-    names, origins = [each.name for each in quantities], [str(path) for path in files]
+    names = [each.name for each in quantities]
+    origins = [str(path) for path in files]
     spellings = Counter(map(loose, names))
     for each in quantities:
         name = topic_name(each.name)

@@ -51,9 +51,11 @@ def split_number(text: str) -> Written | None:
     if found is None:
         return None
     if negative := found["bracketed"] or found["owed"]:
-        digits, unit = f"-{negative}", ""
+        digits = f"-{negative}"
+        unit = ""
     else:
-        digits, unit = (found["sign"] or found["inner_sign"] or "") + found["digits"], found["unit"].replace(" ", "")
+        digits = (found["sign"] or found["inner_sign"] or "") + found["digits"]
+        unit = found["unit"].replace(" ", "")
     if not any(fits(digits) for fits in _FITS.values()):
         return None
     return Written(digits, unit, not unit or _is_surely_a_unit(digits, bool(found["space"]), unit))

@@ -64,7 +64,10 @@ def datetimes(times: Times) -> list[datetime]:
 
 def points_of(time: Times, value: Floats, lower: Floats, upper: Floats, quality: np.ndarray) -> np.ndarray:
     points = np.empty(len(time), POINT)
-    points["time"], points["value"], points["lower"], points["upper"] = time, value, lower, upper
+    points["time"] = time
+    points["value"] = value
+    points["lower"] = lower
+    points["upper"] = upper
     points["quality"] = quality
     points["reconstructed"] = False
     points["limits"] = np.nan
@@ -95,7 +98,8 @@ def thinned(points: np.ndarray, width: int) -> np.ndarray:
     """
     if not len(points):
         return points
-    value, quality = points["value"], points["quality"].astype(float)
+    value = points["value"]
+    quality = points["quality"].astype(float)
     changes = [
         np.diff(quality, prepend=-1) != 0,
         np.diff(points["reconstructed"], prepend=False),
@@ -116,7 +120,8 @@ def _limits_change(points: np.ndarray) -> np.ndarray:
 def extremes(groups: Times, columns: list[Floats]) -> np.ndarray:
     """The first and last row, and the first row of each group at which a column is greatest. `groups` is sorted."""
     opens = np.append(True, groups[1:] != groups[:-1])
-    starts, group = np.flatnonzero(opens), np.cumsum(opens) - 1
+    starts = np.flatnonzero(opens)
+    group = np.cumsum(opens) - 1
     kept = [np.array([0, len(groups) - 1])]
     for column in columns:
         rows = np.flatnonzero(column == np.fmax.reduceat(column, starts)[group])

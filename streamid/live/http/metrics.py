@@ -113,7 +113,8 @@ class _Scrape:
 
 
 def exposition(daemon: Daemon) -> bytes:
-    scrape, stalled = _Scrape(), False
+    scrape = _Scrape()
+    stalled = False
     scrape.add("build_info", 1, **_VERSIONS)
     scrape.add("start_timestamp_seconds", _STARTED)
     try:
@@ -158,7 +159,8 @@ def _add_daemon(scrape: _Scrape, daemon: Daemon) -> None:
 
 
 def _add_model(scrape: _Scrape, spec: ModelSpec, outputs: list[OutputSnapshot], inputs: list[InputSnapshot]) -> None:
-    model, forecast = outputs[0].model, outputs[0].forecast
+    model = outputs[0].model
+    forecast = outputs[0].forecast
     if forecast is not None:
         scrape.add("plant_stopped", not _STOPPED.isdisjoint(forecast.reasons), model=model)
     for sensor in inputs:

@@ -52,12 +52,15 @@ class Page:
         self._trends = Trends()
         self._gains: dict[tuple[str, str], tuple[int, detail.Gains | None]] = {}  # with the model's version
         self._engine: Engine | None = None  # that these were kept for
-        self._clock, self._writes_failed = NEVER, False
+        self._clock = NEVER
+        self._writes_failed = False
 
     def overview(self) -> dict[str, object]:
         daemon = self._daemon
         with holding(daemon.lock):
-            config, models, now = daemon.config, list(daemon.engine.models.values()), now_of(self._daemon)
+            config = daemon.config
+            models = list(daemon.engine.models.values())
+            now = now_of(self._daemon)
             problems = [] if daemon.is_connected else ["The broker is not connected, so nothing arrives or goes out."]
             if daemon.writes_failing:
                 problems.append("The database cannot be written, so lab results wait at the broker.")
@@ -77,7 +80,8 @@ class Page:
         }
 
     def output(self, query: dict[str, str]) -> dict[str, object]:
-        daemon, name = self._daemon, query.get("output", "")
+        daemon = self._daemon
+        name = query.get("output", "")
         with holding(self._busy):
             with holding(daemon.lock):
                 model = daemon.engine.models.get(query.get("model", ""))
@@ -155,10 +159,14 @@ class Page:
 
     def _forget_if_outdated(self) -> None:
         """After a reload, after the clock was set back, and once the disk has what it could not take before."""
-        engine, failing = self._daemon.engine, self._daemon.writes_failing
+        engine = self._daemon.engine
+        failing = self._daemon.writes_failing
         if engine is not self._engine or engine.clock.time < self._clock or (self._writes_failed and not failing):
-            self._trends, self._gains = Trends(), {}
-        self._engine, self._clock, self._writes_failed = engine, engine.clock.time, failing
+            self._trends = Trends()
+            self._gains = {}
+        self._engine = engine
+        self._clock = engine.clock.time
+        self._writes_failed = failing
 
 
 def now_of(daemon: Daemon) -> int | None:

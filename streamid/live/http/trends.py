@@ -54,7 +54,8 @@ class Trends:
         """The points, and whether that is all. If not, the oldest are lacking, and asking again brings more."""
         length = CHUNK_ROWS * recent.step
         chunks = range(min(end, recent.next_tick - 1) // length, start // length - 1, -1)
-        parts, reads = [], 0
+        parts = []
+        reads = 0
         for chunk in chunks:
             if len(chunks) <= FINE_CHUNKS:
                 parts.append(_chunk(store, recent, chunk * length, length))

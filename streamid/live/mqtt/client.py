@@ -23,7 +23,8 @@ class ClientFactory:
     """Secrets and certificates are read once, so that a wrong file is an error at the start."""
 
     def __init__(self, settings: Mqtt) -> None:
-        self.settings, self._url = settings, urlsplit(settings.url)
+        self.settings = settings
+        self._url = urlsplit(settings.url)
         self._password = settings.password.get_secret_value() if settings.password else None
         self._tls = None
         try:
@@ -60,7 +61,8 @@ class ClientFactory:
         return client
 
     def connect(self, client: IntakeClient, session_seconds: int) -> None:
-        host, port = self._url.hostname or "", self._url.port or DEFAULT_PORTS[self._url.scheme]
+        host = self._url.hostname or ""
+        port = self._url.port or DEFAULT_PORTS[self._url.scheme]
         keepalive = self.settings.keepalive // SECOND
         if client.protocol != MQTTv5:
             client.connect(host, port, keepalive)

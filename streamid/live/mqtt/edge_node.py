@@ -63,8 +63,10 @@ class EdgeNode:
     """Used by the loop's thread. Nothing is queued across connections, since the births bring a host up to date."""
 
     def __init__(self, config: Config, factory: ClientFactory, wake: Callable[[], None]) -> None:
-        group, node = config.publish.sparkplug_group or "", config.publish.sparkplug_node or config.instance
-        self._encoder, self._wake = EdgeEncoder(group, node, config.model), wake
+        group = config.publish.sparkplug_group or ""
+        node = config.publish.sparkplug_node or config.instance
+        self._encoder = EdgeEncoder(group, node, config.model)
+        self._wake = wake
         role = Role(
             f"{config.instance}-sparkplug-{fingerprint([group, node])}",
             filters=[self._encoder.commands],
@@ -81,7 +83,8 @@ class EdgeNode:
 
     def turn(self) -> None:
         if (client := self.connection.client) is not self._client:
-            self._client, self._owes_births = client, True
+            self._client = client
+            self._owes_births = True
             self._unsent.clear()
         while self._unsent and (self._unsent[0].rc or self._unsent[0].is_published()):
             self._unsent.popleft()

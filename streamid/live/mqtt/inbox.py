@@ -25,7 +25,8 @@ class Inbox:
 
     def __init__(self, sheds: bool, wake: Callable[[], None]) -> None:
         """When it is full, it either sheds what arrives, or holds up the network thread."""
-        self._sheds, self._wake = sheds, wake
+        self._sheds = sheds
+        self._wake = wake
         self._room = threading.Condition()
         self._items: list[Batch | bool] = []  # a bool: the connection came or went
         self._bytes = self.messages = self.shed = 0
@@ -55,7 +56,8 @@ class Inbox:
 
     def take(self) -> list[Batch | bool]:
         with self._room:
-            items, self._items = self._items, []
+            items = self._items
+            self._items = []
             self._bytes = self.messages = 0
             self._room.notify_all()
         return items

@@ -28,7 +28,8 @@ class LabClient:
 
     def __init__(self, config: Config, models: list[str], patience: float, also: list[str] | None = None) -> None:
         """`also` names further topics; the newest message on each is in `heard`."""
-        self.topics, self.patience = OwnTopics(config.mqtt.prefix), patience
+        self.topics = OwnTopics(config.mqtt.prefix)
+        self.patience = patience
         self.heard: dict[str, bytes] = {}
         self._receipt_topics = {self.topics.receipt(model): model for model in models}
         self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
@@ -58,7 +59,8 @@ class LabClient:
     def send(self, labs: list[Lab]) -> list[Receipt]:
         """Returns the first receipt of each."""
         self.wait(lambda: self._deliveries.empty(), "")
-        self._awaited, self._receipts = list(labs), []
+        self._awaited = list(labs)
+        self._receipts = []
         while self._awaited:
             for _, sample in groupby(self._awaited, lambda lab: replace(lab, output="", value=None, qualifier="")):
                 for results in _each_output_once(list(sample)):
@@ -93,7 +95,8 @@ class LabClient:
 
     def _take(self, delivery: Delivery) -> None:
         if delivery.topic not in self._receipt_topics:
-            self.heard[delivery.topic], self._last_heard = delivery.payload, time.monotonic()
+            self.heard[delivery.topic] = delivery.payload
+            self._last_heard = time.monotonic()
         elif not delivery.retained and (receipt := decode_receipt(delivery.payload)):
             lab = next((lab for lab in self._awaited if _answers(receipt, lab)), None)
             if lab is not None:

@@ -64,7 +64,8 @@ class InputWatch:
     """Reads as the daemon would, and again with every tag let in, for the names that the inputs might have meant."""
 
     def __init__(self, config: Config) -> None:
-        self._buffer, self._others = ReadingBuffer(config.subscribed_tags), EveryTag()
+        self._buffer = ReadingBuffer(config.subscribed_tags)
+        self._others = EveryTag()
         self._decoder, self._open_decoder = (
             ReadingDecoder(
                 config.source, config.mqtt.prefix, config.zone, buffer, config.clock == "data", Spellings(config)

@@ -18,7 +18,8 @@ class Outbox:
     """Used by one thread only."""
 
     def __init__(self, connection: Connection, bounded: bool = True) -> None:
-        self._connection, self._bounded = connection, bounded
+        self._connection = connection
+        self._bounded = bounded
         self._waiting: OrderedDict[Hashable, Message] = OrderedDict()
         self._handed: deque[tuple[MQTTMessageInfo, Hashable, Message]] = deque()
         self._client: Client | None = None
@@ -42,7 +43,8 @@ class Outbox:
             self.dropped += 1
 
     def pump(self) -> None:
-        handed, client = self._handed, self._connection.client
+        handed = self._handed
+        client = self._connection.client
         while handed and handed[0][0].rc == 0 and handed[0][0].is_published():
             handed.popleft()
         if client is not self._client:

@@ -30,7 +30,8 @@ class Replay:
     """Publishes readings and labs in their order, and stays only a little ahead of the forecasts."""
 
     def __init__(self, config: Config, ticks_per_message: int = 1) -> None:
-        self._config, self._tags = config, config.subscribed_tags
+        self._config = config
+        self._tags = config.subscribed_tags
         if "time" in self._tags:
             raise InputError('a tag named "time" cannot be replayed, since each row has its stamp under that name')
         self._topics = OwnTopics(config.mqtt.prefix)

@@ -45,7 +45,8 @@ def _revise(table: Table, old: ModelSpec, new: ModelSpec, calc: dict[str, str]) 
         if getattr(new, key) != getattr(old, key):
             table[key] = duration_text(getattr(new, key))
     for name in new.outputs:
-        before, after = old.of_output(name), new.of_output(name)
+        before = old.of_output(name)
+        after = new.of_output(name)
         if after.inputs != before.inputs:
             _output_table(table, name)["inputs"] = after.inputs
         if after.lab_shift != before.lab_shift:

@@ -113,7 +113,8 @@ def _parts(table: Table, leading: list[TimeColumn], taken: set[int]) -> list[lis
     """The columns of each part; no parts unless the headings, the layout or the options show them."""
     if len(leading) < 2:
         return []
-    width, titles = len(table.names), [loose(name) for name in table.names]
+    width = len(table.names)
+    titles = [loose(name) for name in table.names]
     blank = [column for column in range(width) if not titles[column] and not len(table.sample(column))]
     values = [column for column in range(width) if column not in taken and column not in blank]
     chosen = [where for where in leading if where.column in table.chosen(table.options.time_columns)]
@@ -157,7 +158,8 @@ def _part(table: Table, columns: list[int]) -> Table:
     values = [column for column in range(len(columns)) if column not in times]
     heading = part.names[min(times, default=0)]
     if len(values) == 1 and not part.names[values[0]] and not is_time_name(heading):  # the name is above the stamps
-        part.names[values[0]], part.names[min(times, default=0)] = heading, ""
+        part.names[values[0]] = heading
+        part.names[min(times, default=0)] = ""
     title = next((table.groups[column] for column in columns if column in table.groups), "")
     part = replace(part, is_part=True, title=title or re.sub(r"(?i)[ _.]*(time ?stamp|date|time)[ _.]*", "", heading))
     part.keep(part.filled_rows())

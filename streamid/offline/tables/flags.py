@@ -123,7 +123,8 @@ def flagged_bad(
 ) -> NDArray[np.bool_]:
     """The rows that any of these columns marks as bad. One whose codes are in doubt yields to the others."""
     bad = np.zeros(len(table), bool)
-    doubtful, settled = [], False
+    doubtful = []
+    settled = False
     for column in sorted(columns, key=lambda column: "detail" in loose(table.names[column])):
         title = _kind(table.names[column])
         table.settle(f"the use of {table.names[column]!r}", settled and "detail" in title, column)

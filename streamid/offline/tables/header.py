@@ -41,7 +41,9 @@ def find_header(rows: list[list[str]]) -> int | None:
     # The commas in a title make no names beyond the width of the data.
     stamped_rows = [row for row, cells in zip(rows, filled, strict=True) if any(map(_MOMENT.fullmatch, cells[:3]))]
     width = max(map(len, rows[rows.index(stamped_rows[0]) :] if stamped_rows else rows), default=0)
-    best, best_score, rows_of_data = None, (0, False, 0, False), 0
+    best = None
+    best_score = (0, False, 0, False)
+    rows_of_data = 0
     stamped_below = 0
     for position, cells in enumerate(filled):
         words = {cell for cell in cells if not _NUMBER.fullmatch(cell)}
@@ -54,7 +56,9 @@ def find_header(rows: list[list[str]]) -> int | None:
                 names = len(cells)  # tables side by side repeat their headings
             score = (min(names, width), has_time, names, above_a_row)
             if words and score > best_score:
-                best, best_score, rows_of_data = position, score, 0
+                best = position
+                best_score = score
+                rows_of_data = 0
                 stamped_below = 0
             continue
         if best is not None and stamped and len(words) < len(cells):
@@ -88,7 +92,8 @@ def headed(table: Table, above: list[list[str]]) -> list[Table]:
         "",
     )
     wordy = _wordy_rows(table)
-    tables, start = [], 0
+    tables = []
+    start = 0
     for first, row in _further_headers(table, wordy):
         tables.append(_section(table, start, first, wordy))
         title = _title([_cells(table, each) for each in range(first, row)])

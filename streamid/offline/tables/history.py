@@ -192,7 +192,8 @@ def _readings(config: Config, timed: Timed, found: dict[str, Series], spellings:
     if timed.keys:
         parts = []
         for column in dict.fromkeys(series.column for series in found.values()):
-            tags, values = np.full(len(table), -1, np.int32), np.empty(len(table))
+            tags = np.full(len(table), -1, np.int32)
+            values = np.empty(len(table))
             for tag in (tag for tag, series in found.items() if series.column == column):
                 tags[found[tag].rows] = np.where(columns[tag].filled, position[tag], -1)
                 values[found[tag].rows] = columns[tag].values

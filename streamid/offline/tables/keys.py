@@ -158,7 +158,8 @@ def find_keys(
         else:
             if not doubtful:
                 return keys
-            title, found = table.names[doubtful[0]], cells[doubtful[0]].drop_nulls().unique().sort().to_list()
+            title = table.names[doubtful[0]]
+            found = cells[doubtful[0]].drop_nulls().unique().sort().to_list()
             raise InputError(
                 f"{table.origin}: {title!r} ({listed(found, 3)}) may tell separate series apart. If it does, add "
                 f"--key-column {title!r}. If not, add {'--value-column' if has_tags else '--ignore-column'} {title!r}"
@@ -299,7 +300,8 @@ def _in_config_names(table: Table, cells: pl.Series) -> bool:
 
 def values_jump(frame: pl.DataFrame, values: pl.Series) -> bool:
     """Whether, in some `series`, values move much further where `cell` changes than between rows with the same one."""
-    value, cell = pl.col("value"), pl.col("cell").fill_null("")
+    value = pl.col("value")
+    cell = pl.col("cell").fill_null("")
     moves = frame.with_columns(value=values).drop_nulls("value")
     moves = moves.with_columns(
         step=value.diff().abs().over("series", "cell"),

@@ -77,7 +77,8 @@ class _Samples:
     """What the rows of one table say about their samples."""
 
     def __init__(self, config: Config, timed: Timed) -> None:
-        self.timed, self.table = timed, timed.table
+        self.timed = timed
+        self.table = timed.table
         # A "sample id" that comes back at every round is the sample point's.
         self.ids = self._texts(*(() if self.table.named(*ID_COLUMNS) in timed.keys else ID_COLUMNS))
         self.batches = [None] * len(self.table) if timed.batch is None else self.table.text(timed.batch).to_list()
@@ -87,7 +88,8 @@ class _Samples:
             "retracted" if reading_value(retract, {}) == 1 else (status or "").lower()
             for status, retract in zip(self._texts("status"), self._texts("retract"), strict=True)
         ]
-        self.withdrawn, self.retracts = np.isin(statuses, WITHDRAWN_STATUSES), np.isin(statuses, "retracted")
+        self.withdrawn = np.isin(statuses, WITHDRAWN_STATUSES)
+        self.retracts = np.isin(statuses, "retracted")
         if self.withdrawn.any():
             self.table.note(f"left out {counted(int(self.withdrawn.sum()), 'row')} whose status withdraws the result")
         for column in {self.table.named(alias) for alias in (*ID_COLUMNS, "samplename", "sample")} - {*timed.keys}:
@@ -173,7 +175,9 @@ class _Samples:
 
     def _report(self, row: int) -> int | None:
         """None where it follows from the end of the row's batch."""
-        sampled, reported, where = int(self.timed.time[row]), int(self.reports[row]), self.timed.reported
+        sampled = int(self.timed.time[row])
+        reported = int(self.reports[row])
+        where = self.timed.reported
         delay = self.table.options.lab_delay
         if where is not None and reported != NEVER:
             if reported < sampled and not self.timed.is_untimed[row]:
@@ -190,7 +194,8 @@ class _Samples:
         )
 
     def _start(self, row: int) -> int | None:
-        start, where = int(self.starts[row]), self.timed.sampled_from
+        start = int(self.starts[row])
+        where = self.timed.sampled_from
         if where is not None and start > self.timed.time[row]:
             raise self.table.error(row, where.column, "a composite sample starts after its sampling time")
         return None if start == NEVER else start

@@ -49,7 +49,8 @@ def read_numbers(path: Path, options: TableOptions) -> Numbers:
 
 def _numbers(table: Table) -> Numbers:
     times = {column for where in time_columns(table) if not where.small for column in (where.column, where.clock)}
-    columns, left_out = {}, {}
+    columns = {}
+    left_out = {}
     twice = {name for name, count in Counter(table.names).items() if count > 1}
     for column, name in enumerate(table.names):
         if column in times:

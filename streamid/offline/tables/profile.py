@@ -53,7 +53,8 @@ def _measure(profile: Profile, as_labs: bool) -> None:
     parts: list[Cells] = []
     stamps: list[Times] = []
     for timed, series in profile.places:
-        table, rows = timed.table, slice(None) if series.rows is None else series.rows
+        table = timed.table
+        rows = slice(None) if series.rows is None else series.rows
         if as_labs:
             cells = read_results(timed, series, spelling).cells
         else:
@@ -77,7 +78,8 @@ def _measure(profile: Profile, as_labs: bool) -> None:
     profile.is_text = bool(labels) and 10 * len(numbers) < len(times)
     profile.count = len(times) if profile.is_text else len(numbers)
     if len(gaps := (gaps := np.diff(times))[gaps > 0]):
-        profile.step, profile.span = int(np.median(gaps)), int(times[-1] - times[0])
+        profile.step = int(np.median(gaps))
+        profile.span = int(times[-1] - times[0])
     if not profile.count:
         profile.flaw = "empty"
     elif profile.is_text:

@@ -143,9 +143,11 @@ def read_stamps(table: Table, where: TimeColumn) -> Stamps:
         for name, length in (("minute", 60), ("second", 1)) if in_hours else ():
             if (column := table.named(name)) is not None:
                 seconds += _numbers(table.text(column)).fill_null(0) * length
-        within, local = seconds.round().cast(pl.Int64, strict=False) * SECOND, stamps.local
+        within = seconds.round().cast(pl.Int64, strict=False) * SECOND
+        local = stamps.local
     else:
-        within, local = _time_of_day(parts), parts["offset"].is_null().to_numpy()
+        within = _time_of_day(parts)
+        local = parts["offset"].is_null().to_numpy()
     dated = stamps.time != NEVER
     return Stamps(
         np.where(dated & within.is_not_null().to_numpy(), stamps.time + within.fill_null(0).to_numpy(), NEVER), local
@@ -181,7 +183,8 @@ def _from_text(table: Table, column: int, text: pl.Series) -> Stamps:
                 if times.null_count() == text.null_count() and times.drop_nulls().is_between(-2e15, 1e17).all():
                     return _stamps(times, not layout.endswith("Z"))
     if text.head(100).str.contains(f"(?i)^(?:{DATE}) \\d\\d:\\d\\d:\\d\\d$").all():  # the usual shape, without a search
-        dates, clock = text.str.head(-9), text.str.tail(9).str.to_time(" %H:%M:%S", strict=False, cache=False)
+        dates = text.str.head(-9)
+        clock = text.str.tail(9).str.to_time(" %H:%M:%S", strict=False, cache=False)
         if clock.null_count() == text.null_count() and dates.unique().str.contains(f"(?i)^(?:{DATE})$").all():
             times = _days(table, column, dates) * DAY + clock.cast(pl.Int64) // 1000
             return _stamps(times, True)

@@ -86,7 +86,8 @@ class Table:
     def full_names(self) -> list[str]:
         """A heading that repeats takes its group's name, as `COD` does under `Inlet` and under `Outlet`."""
         counts = Counter(self.names)
-        names, group = [], ""
+        names = []
+        group = ""
         for column, name in enumerate(self.names):
             group = self.groups.get(column, group)
             names.append(f"{group}.{name}" if counts[name] > 1 and group and len(self.groups) > 1 else name)

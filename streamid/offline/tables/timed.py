@@ -43,7 +43,10 @@ class Timed:
     """Its rows run oldest first, where the file has any order, and each has a time."""
 
     def __init__(self, path: Path, table: Table, found: list[TimeColumn], zone: str | None, of_labs: bool) -> None:
-        self.path, self.table, self.zone, self.time_columns = path, table, zone, found
+        self.path = path
+        self.table = table
+        self.zone = zone
+        self.time_columns = found
         self.of_labs = of_labs  # and of no sensors
         self._main = main = main_time(table, found)
         table.settle("the column of times", main)
@@ -202,7 +205,8 @@ class Timed:
         first = self.series[places[0]]
         rows = first.all_rows(len(self.table))
         for place in alike:
-            other, its_rows = self.series[place].name, self.series[place].all_rows(len(self.table))
+            other = self.series[place].name
+            its_rows = self.series[place].all_rows(len(self.table))
             if place == places[0] or (other in wanted and other != name):
                 continue
             if not np.isin(self.time[its_rows], self.time[rows]).any():
@@ -234,7 +238,8 @@ class Timed:
 
     def _with_a_time(self, stamps: Stamps) -> Stamps:
         """Remarks between the rows are left out, and so are a few readings. Many show that the column was misread."""
-        table, time = self.table, stamps.time
+        table = self.table
+        time = stamps.time
         # A logger whose clock is not set counts from 1970, and a spreadsheet shows an empty date as 1899.
         is_modern = bool(time.min() >= 20 * _YEAR or np.median(time) > 20 * _YEAR)
         table.settle("the year of the stamps", is_modern)
