@@ -63,7 +63,7 @@ def _pack(
         results = {name: _results_at_stake(store, name, spec, history) for name, spec in config.model.items()}
         for name, spec in config.model.items():
             stored_labs += _prepare_replay(parcel, store, name, spec, results[name], *period) if period else []
-    labs = _named_as_stored(history.labs, results)
+    labs = _named_as_stored(history.labs, results, config)
     replay = None
     if period is not None:
         in_order = sorted([*stored_labs, *labs], key=lambda lab: lab.reported_at or 0)
@@ -121,15 +121,17 @@ def copy_knowledge(parcel: Store, store: Store, name: str, spec: ModelSpec, resu
     parcel.commit()
 
 
-def _named_as_stored(labs: list[Lab], results: dict[str, list[Result]]) -> list[Lab]:
+def _named_as_stored(labs: list[Lab], results: dict[str, list[Result]], config: Config) -> list[Lab]:
     """A sample that has an id only in the file, or only in the state, must not count twice."""
     ids_by_time: dict[tuple, list[str | None]] = {}
     known = set()
     for name, own in results.items():
         for result in own:
-            ids_by_time.setdefault((name, result.output, result.stated.sampled_at or result.stated.batch), []).append(
-                result.lab.sample_id
-            )
+            stated = result.stated
+            lab_time = stated.sampled_at
+            if lab_time is not None and stated.has_true_time:  # the file has it by the lab's clock
+                lab_time -= config.model[name].of_output(result.output).lab_shift
+            ids_by_time.setdefault((name, result.output, lab_time or stated.batch), []).append(result.lab.sample_id)
             known.add((name, result.output, result.lab.sample_id))
     ids_in_files: dict[tuple, set[str | None]] = {}
     for lab in labs:

@@ -65,6 +65,18 @@ def test_training_again_brings_the_readings_that_history_no_longer_has(right, tm
         assert joined_inputs(Engine(config_of(7, keep="1m"), store)) == joined_inputs(right.engine)
 
 
+def test_a_file_names_a_result_from_the_page_by_the_labs_clock(tmp_path):
+    config = config_of(7, state_dir=str(tmp_path))
+    with Store.writing(tmp_path) as store:
+        Engine(config, store).receive([replace(lab(20, 1.0), sample_id="page", has_true_time=True)])
+        store.commit()
+    in_file = [replace(lab(minute, value), sample_id=None) for minute, value in ((13, 2.0), (20, 3.0))]
+    train(config, History(readings_of(PLANT.rows(0, 60), config.subscribed_tags), in_file, []), [])
+    with Store.reading(tmp_path) as store:
+        results = {each.lab.taken: (each.lab.sample_id, each.lab.value) for each in store.results("m")}
+    assert results == {at(20): ("page", 2.0), at(27): (None, 3.0)}
+
+
 def test_a_lab_whose_clock_is_ahead_is_not_in_the_future():
     engine = Bench(MODEL + 'output.y.lab_shift = "-2h"', clock="wall").engine
     engine.step(readings_of(PLANT.rows(0, 1), engine.tags), now=at(0))
