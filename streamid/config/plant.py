@@ -22,6 +22,7 @@ MOST_OUTPUTS = 50
 MOST_PAIRS = 2500  # inputs times outputs, since each output's model keeps its labs' windows of every input
 MOST_TERMS = 1000  # the projection's own limit, repeated so that checking a config does not load numpy
 MOST_DEPTH = 1_000_000
+MOST_CELLS = 25_000_000  # inputs times that depth. Each takes about 35 bytes at the peak
 
 
 def _moment(stamp: object, info: ValidationInfo) -> int:
@@ -261,8 +262,8 @@ class ModelSpec(Section):
             )
         if self.settle and self.running is None:
             raise InputError("`settle` needs `running`")
-        if self.depth > MOST_DEPTH:
-            raise InputError(f"`memory` with its delays, or `settle`, is over {MOST_DEPTH:,} ticks: raise `every`")
+        if self.depth > (most := min(MOST_DEPTH, MOST_CELLS // len(self.inputs))):
+            raise InputError(f"`memory` with its delays, or `settle`, is over {most:,} ticks: raise `every`")
         _require_known("output", self.output, self.outputs, "outputs")
         for name, output in self.output.items():
             _require_known(f"output.{name}.inputs", output.inputs or [], self.inputs, "inputs")

@@ -102,3 +102,10 @@ def test_a_group_has_its_own_identity_state_and_tags(load):
     assert (east.instance, east.state_dir.name, east.subscribed_tags) == ("streamid-east", "east", ["a", "b"])
     with pytest.raises(InputError, match="no model has group"):
         config.for_group("west")
+
+
+def test_the_more_inputs_a_model_has_the_fewer_ticks_it_may_remember():
+    model = {"inputs": [f"tag{number}" for number in range(500)], "outputs": ["y"], "every": "1s"}
+    build_config({"model": {"m": model | {"memory": "50000s"}}})
+    with pytest.raises(InputError, match="is over 50,000 ticks"):
+        build_config({"model": {"m": model | {"memory": "50001s"}}})
