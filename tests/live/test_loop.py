@@ -83,7 +83,8 @@ class Plant:
 
 
 @pytest.fixture
-def plant(tmp_path):
+def plant(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamid.live.daemon.LAB_SECONDS", 60)  # so that one turn takes every lab, however slow
     config = build_config({"clock": "data", "state_dir": str(tmp_path), "model": {"m": MODEL}})
     with Store.writing(tmp_path) as store:
         plant = Plant(config, store)
