@@ -1,6 +1,6 @@
 import pytest
 
-from streamid.config.loading import load_config
+from streamid.config.loading import build_config, load_config
 from streamid.config.plant import MOST_TERMS
 from streamid.errors import InputError
 from streamid.models.projection.basis import MAX_TERMS
