@@ -150,7 +150,7 @@ def run() -> list[tuple[str, str, float, str]]:
             steady = _cost(daemon, lambda: _steady(wire, lone))
         rows = [
             ("Readings in a flood, a stamp per scan", PEER, paho_flood / flood, "10×"),
-            ("Readings in a flood, a stamp per reading", PEER, paho_flood / own_stamps, "8×"),
+            ("Readings in a flood, a stamp per reading", PEER, paho_flood / own_stamps, "10×"),
             (f"Readings at {STEADY_RATE:,} a second", PEER, paho_steady / steady, "2×"),
         ]
         del senders["hivemq"]  # one value to a message, as above

@@ -1,6 +1,7 @@
 """A synthetic plant of any size, for timing."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.signal import lfilter
@@ -9,8 +10,9 @@ from streamid.engine.records import Lab, Readings
 from streamid.offline.tables import History
 
 
-def model_table(name: str, tags: list[str], every: str, memory: str) -> str:
-    return f'[model.{name}]\ninputs = {json.dumps(tags)}\noutputs = ["y"]\nevery = "{every}"\nmemory = "{memory}"\n'
+def model_table(name: str, tags: list[str], every: str, memory: str, outputs: Sequence[str] = ("y",)) -> str:
+    settings = {"inputs": tags, "outputs": outputs, "every": every, "memory": memory}
+    return f"[model.{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
 
 
 def history(model: str, inputs: int, rows: int, step: int, start: int, lab_every: int, lab_delay: int) -> History:

@@ -3,6 +3,7 @@
 python -m benchmarks.tables             the ratios
 python -m benchmarks.tables --month     time and peak memory of each command, for a month of seconds of 20 tags
 python -m benchmarks.tables --days 365  the same for a year, which needs 20 GB of disk
+python -m benchmarks.tables --dense 30  the same for so many days, with four outputs and a forecast every second
 python -m benchmarks.tables --models    a backtest of four models, with one process and with one per core
 """
 
@@ -106,10 +107,11 @@ def run() -> list[tuple[str, str, float, str]]:
     return results
 
 
-def write_plant(folder: Path, days: int, step: int, models: int) -> None:
+def write_plant(folder: Path, days: int, step: int, models: int, every: int, outputs: int = 1) -> None:
     """A day at a time: wandering tags every `step` seconds, and a lab every two hours that follows a few of them."""
     random = np.random.default_rng(0)
     state = np.zeros((1, len(TAGS)))
+    names = ["y", *(f"y{number}" for number in range(1, outputs))]
     pole = 1 - step / 3000
     with (folder / "sensors.csv").open("wb") as sensors, (folder / "labs.csv").open("wb") as labs:
         for day in range(days):
@@ -119,10 +121,12 @@ def write_plant(folder: Path, days: int, step: int, models: int) -> None:
             frame = pl.DataFrame(np.round(100 + wander + 0.05 * noise, 4), TAGS).insert_column(0, stamps)
             frame.write_csv(sensors, include_header=not day, datetime_format=ISO)
             samples = frame.gather_every(LAB_EVERY // step)
-            y = 2 * samples["tag0"] - samples["tag1"] + pl.Series(0.1 * random.normal(size=len(samples)))
-            samples.select("time", y=y).write_csv(labs, include_header=not day, datetime_format=ISO)
-    every = f"{max(10, step)}s"
-    tables = [model_table(f"m{number}", TAGS[: len(TAGS) - number], every, "1h") for number in range(models)]
+            results = {
+                name: 2 * samples[TAGS[number]] - samples[TAGS[number + 1]] + 0.1 * random.normal(size=len(samples))
+                for number, name in enumerate(names)
+            }
+            samples.select("time", **results).write_csv(labs, include_header=not day, datetime_format=ISO)
+    tables = [model_table(f"m{n}", TAGS[: len(TAGS) - n], f"{every}s", "1h", names) for n in range(models)]
     (folder / "plant.toml").write_text("".join(tables))
 
 
@@ -142,10 +146,10 @@ def command(name: str, *more: str) -> list[str]:
     return ["-m", "streamid", name, "plant.toml", *files, *more]
 
 
-def growth(days: int = 30) -> None:
+def growth(days: int = 30, every: int = 10, outputs: int = 1) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_plant(folder, days, step=1, models=1)
+        write_plant(folder, days, step=1, models=1, every=every, outputs=outputs)
         print(f"{days} days of seconds, {(folder / 'sensors.csv').stat().st_size / 1e9:.2f} GB", flush=True)
         measure("reading alone", folder, "-m", "benchmarks.tables", "--read", "sensors.csv")
         measure("backtest", folder, *command("backtest", "--out", "out"))
@@ -154,7 +158,7 @@ def growth(days: int = 30) -> None:
 
 def several_models() -> None:
     with tempfile.TemporaryDirectory() as name:
-        write_plant(Path(name), days=90, step=60, models=4)
+        write_plant(Path(name), days=90, step=60, models=4, every=60)
         measure("four models, one process", Path(name), *command("backtest", "--jobs", "1"))
         measure("four models, one process per core", Path(name), *command("backtest"))
 
@@ -170,6 +174,8 @@ if __name__ == "__main__":
             growth()
         case ["--days", days]:
             growth(int(days))
+        case ["--dense", days]:
+            growth(int(days), every=1, outputs=4)
         case ["--models"]:
             several_models()
         case ["--read", path]:

@@ -10,10 +10,11 @@ from msgspec import UNSET, Meta, UnsetType
 
 from streamid.engine.records import PLAIN, ReadingBuffer
 from streamid.formats.sink import Sink
-from streamid.values.times import micros
+from streamid.values.times import SECOND, micros
 
 _Stamp = Annotated[int, Meta(gt=0)] | Annotated[float, Meta(gt=0)] | Annotated[str, Meta(min_length=1)] | UnsetType
 _LONGEST = 1024
+_WHOLE_SECOND = slice(len("2027-01-15T08:00:00"))
 _UNUSED_SLOTS = 2**15
 
 
@@ -89,6 +90,8 @@ class LoneValues:
         cells = self._buffer.cells
         read_iso = datetime.fromisoformat
         last_stamp = last_sink = time = None
+        second = None  # how the last stamp in UTC began
+        second_start = 0
         for topic, payload in zip(topics, payloads, strict=True):
             route = known(topic)
             if len(payload) > _LONGEST or (route is None and unused[hash(topic) % _UNUSED_SLOTS] != hash(topic)):
@@ -106,17 +109,24 @@ class LoneValues:
             if type(lone) is float:
                 cells += (position, now, lone, PLAIN)
                 continue
-            stamp = lone.time or lone.timestamp or lone.timestamp_ms or lone.ts
-            if stamp != last_stamp or sink is not last_sink:
-                last_stamp = stamp
+            if sink is not last_sink:
                 last_sink = sink
-                if type(stamp) is str and stamp[-1] == "Z" and stamp[0] == "2" and not sink.ignores_stamps:
-                    try:  # the commonest stamp, without the calls that all others need
+                last_stamp = second = None
+            stamp = lone.time or lone.timestamp or lone.timestamp_ms or lone.ts
+            if stamp != last_stamp:
+                last_stamp = stamp
+                # The commonest stamp, without the calls that all others need.
+                try:
+                    if type(stamp) is str and stamp[_WHOLE_SECOND] == second and stamp[-1] == "Z":
+                        time = second_start + read_iso(stamp).microsecond
+                    elif type(stamp) is str and stamp[-1] == "Z" and stamp[0] == "2" and not sink.ignores_stamps:
                         time = micros(read_iso(stamp))
-                    except (TypeError, ValueError):
-                        time = None
-                else:
-                    time = now if stamp is UNSET else sink.time_of(stamp, now)
+                        second = stamp[_WHOLE_SECOND]
+                        second_start = time - time % SECOND
+                    else:
+                        time = now if stamp is UNSET else sink.time_of(stamp, now)
+                except (TypeError, ValueError):
+                    time = None
             if time is None:
                 otherwise(topic, payload)
             else:

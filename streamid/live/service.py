@@ -47,7 +47,7 @@ def serve(load: Callable[[], Config]) -> None:
             web = stack.enter_context(WebServer(config.http.listen))
             stack.enter_context(one_blas_thread())
             log.info("starting; the page is at %s", web.address)
-            warm_up({spec.method for spec in config.model.values()})
+            warm_up({spec.method for spec in config.model.values()}, config.has_batches)
             sources, sinks = mqtt_ports(config, store, factory)
             with _restoring():
                 web.daemon = daemon = Daemon(config, store, [*sources, web.labs], [*sinks, web.receipts])

@@ -5,22 +5,32 @@ import numpy as np
 from streamid.config.plant import PlantSpec
 from streamid.engine.engine import Engine
 from streamid.engine.records import Lab, ReadingBuffer
+from streamid.live.mqtt.intake import load_cutter
 from streamid.store.store import Store
 from streamid.values.times import SECOND
 
 _LABS = 14
 _MUCH_LATER = 10_000 * SECOND  # so that ticks are skipped too
+_TOY = {"inputs": ["a", "b"], "outputs": ["x", "y"], "every": "1s", "memory": "2s"}
+_BATCH_TICKS = 2
 
 
-def warm_up(methods: set[str]) -> None:
-    toy = {"inputs": ["a", "b"], "outputs": ["x", "y"], "every": "1s", "memory": "2s"}
-    plant = PlantSpec.model_validate({"model": {method: toy | {"method": method} for method in sorted(methods)}})
+def warm_up(methods: set[str], with_batches: bool = False) -> None:
+    load_cutter()
+    _run({method: _TOY | {"method": method} for method in sorted(methods)}, _LABS)
+    if with_batches:
+        _run({"batches": _TOY | {"batch": "id", "output": {"y": {"per_batch": True}}}}, _LABS * _BATCH_TICKS)
+
+
+def _run(models: dict[str, dict], ticks: int) -> None:
+    plant = PlantSpec.model_validate({"model": models})
     with Store.scratch() as store:
         engine = Engine(plant, store)
         buffer = ReadingBuffer(engine.tags)
-        for second, (a, b) in enumerate(np.random.default_rng(0).normal(size=(_LABS, 2)).tolist(), 10):
+        for second, (a, b) in enumerate(np.random.default_rng(0).normal(size=(ticks, 2)).tolist(), 10):
             buffer.add("a", second * SECOND, a)
             buffer.add("b", (second - 1) * SECOND, b)  # late, so that history is amended too
+            buffer.add("id", second * SECOND, f"B{second // _BATCH_TICKS}")
             values = {"x": a + b, "y": a * b}
             labs = [Lab(name, key, None, second * SECOND, values[key]) for name in plant.model for key in values]
             engine.step(buffer.take(), labs, now=second * SECOND)

@@ -309,6 +309,16 @@ def test_a_batch_reads_as_its_messages_would(messages, options):
     assert (together.rows(), [problem.kind for _, problem in problems]) == (singly.rows(), singly.kinds)
 
 
+def test_stamps_within_one_second_read_as_they_would_singly():
+    clocks = "00.5Z 00.25Z 00.1234567Z 00Z 00.5+01:00 00.xZ 00.75Z 01.75Z 01,5Z 00.999999Z".split()
+    payloads = [json.dumps({"value": 1, "time": f"2027-01-02T08:00:{clock}"}).encode() for clock in clocks]
+    together, singly = (Plant(["a"], {"topic": "p/{tag}"}) for _ in range(2))
+    together.decoder.decode_all([b"p/a"] * len(payloads), payloads, ARRIVAL)
+    for payload in payloads:
+        singly.send("p/a", payload)
+    assert together.rows() == singly.rows()
+
+
 @seeded
 @given(st.lists(st.from_regex(r"([ab+]/){0,2}[ab+#]", fullmatch=True), max_size=4))
 def test_each_wanted_topic_matches_exactly_one_filter(filters):

@@ -7,6 +7,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5
@@ -18,7 +19,6 @@ OnBatch = Callable[[list[bytes], list[bytes]], None]  # topics and their payload
 READ_SIZE = 256 * 1024
 PAUSE = 0.01  # between the reads of a steady stream, so that each brings many messages
 _WORTH_A_READ = 64 * 1024
-_LIVE_PUBLISH = 0x30  # at QoS 0, and not retained
 # Of a longer packet only this much is kept, which is enough for the decoder to refuse it.
 _LONGEST_KEPT = LARGEST_PAYLOAD + 2**20
 
@@ -39,10 +39,19 @@ class IntakeClient(Client):
         return stream if self.on_batch is None else CuttingSocket(stream, self.on_batch, self.protocol == MQTTv5)
 
 
+def load_cutter() -> ModuleType:
+    """Loads its kernel too, or compiles it. A command that only sends a result never pays for Numba."""
+    from streamid.live.mqtt import packets
+
+    packets.cut_run(b"", 0, False, _LONGEST_KEPT)
+    return packets
+
+
 class CuttingSocket:
     """A socket from whose stream the live QoS 0 PUBLISH packets have been taken out."""
 
     def __init__(self, stream: Any, on_batch: OnBatch, has_properties: bool, pause: float = PAUSE) -> None:
+        self._packets = load_cutter()
         self._socket, self._on_batch, self._has_properties, self._pause = stream, on_batch, has_properties, pause
         self._gives_all_at_once = type(stream) is socket.socket  # TLS and websockets give a record at a time
         self._data, self._start = b"", 0
@@ -106,49 +115,21 @@ class CuttingSocket:
         return total > 0
 
     def _cut(self) -> None:
-        data, start, properties = self._data, self._start, self._has_properties
-        end, lacking = len(data), 1
-        topics: list[bytes] = []
-        payloads: list[bytes] = []
-        try:
-            while start < end:
-                size = data[start + 1]
-                if size < 128:
-                    body = start + 2
-                else:
-                    size, body = _variable_integer(data, start + 1)
-                stop = body + size
-                if data[start] != _LIVE_PUBLISH:
-                    self._passing = stop - start
-                    break
-                if stop > end:
-                    if end - body < _LONGEST_KEPT:
-                        lacking = min(stop, body + _LONGEST_KEPT) - end
-                        break
-                    self._skipping, stop = stop - end, end
-                topic = body + 2
-                payload = topic + data[body] * 256 + data[body + 1]
-                topics.append(data[topic:payload])
-                if properties:
-                    payload = payload + 1 if not data[payload] else sum(_variable_integer(data, payload))
-                payloads.append(data[payload:stop])
-                start = stop
-        except IndexError:  # the data ends inside a header
-            del topics[len(payloads) :]
-        self._start, self._lacking = start, lacking
+        topics, payloads, start, stop = self._packets.cut_run(
+            self._data, self._start, self._has_properties, _LONGEST_KEPT
+        )
+        end = len(self._data)
+        self._start = min(start, end)
+        self._lacking = 1
+        if start > end:
+            self._skipping = start - end
+        elif stop and self._data[start] == self._packets.LIVE_PUBLISH:
+            self._lacking = min(stop, start + _LONGEST_KEPT) - end
+        elif stop:
+            self._passing = stop - start
         if topics:
             if self._passing:
                 self._next_read = 0.0
             self._on_batch(topics, payloads)
         else:
             self._next_read = 0.0  # nothing is gained by making acknowledgements wait
-
-
-def _variable_integer(data: bytes, start: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
-    value = 0
-    for place in range(4):
-        value |= (data[start + place] & 127) << (7 * place)
-        if data[start + place] < 128:
-            return value, start + place + 1
-    raise ConnectionError("the broker sent a malformed packet")

@@ -22,6 +22,7 @@ from streamid.formats.toml_text import comment, printable, quoted
 from streamid.live.mqtt.client import ClientFactory
 from streamid.live.mqtt.connection import Connection, Role
 from streamid.live.mqtt.inbox import Batch, Inbox
+from streamid.live.mqtt.intake import load_cutter
 from streamid.values.times import NEVER, SECOND
 
 WORRYING_SKEW = 5.0  # seconds
@@ -38,6 +39,7 @@ def _listen(mqtt: Mqtt, filters: list[str], seconds: float, hear: Callable[[byte
     inbox = Inbox(sheds=True, wake=lambda: None)
     role = Role(f"streamid-listen-{secrets.token_hex(3)}", filters, 0, inbox.put, on_batch=inbox.put_batch)
     connection = Connection(ClientFactory(mqtt), role)
+    load_cutter()  # a first run compiles, which must not use up the time
     connection.start()
     try:
         connection.wait_until_up()

@@ -103,6 +103,15 @@ def test_any_stream_in_pieces_of_any_size(version, messages, size):
 
 
 @versions
+@pytest.mark.parametrize("packet", [b"\x30\x00", b"\x30\x01\x00", b"\x30\x03\xff\xffa", b"\x30\xff\xff\xff\xff"])
+def test_a_malformed_packet_ends_the_connection(version, packet):
+    wire = Wire()
+    wire.waiting = packet
+    with pytest.raises(ConnectionError, match="malformed"):
+        CuttingSocket(wire, print, version == MQTTv5).recv(1)
+
+
+@versions
 def test_huge_message_is_cut_short_and_the_next_is_whole(version):
     sizes = [LARGEST_PAYLOAD, 4 * LARGEST_PAYLOAD, 1]
     stream = b"".join(publish(version, b"a", b"7" * size) for size in sizes)
