@@ -6,8 +6,9 @@ PYTHON ?= python3
 demo: .venv-demo/installed
 	.venv-demo/bin/streamid demo $(ARGS)
 
+# Three workers suit two cores, since many tests wait. Each keeps to a stretch of files, and so shares their fixtures.
 test: .venv-test/installed
-	.venv-test/bin/pytest --numprocesses 2 $(ARGS)
+	.venv-test/bin/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .
