@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar, cast
 import msgspec
 import numpy as np
 
-from streamid.engine.inputs.sensors import Rows
+from streamid.engine.inputs.rows import Rows
 from streamid.engine.issued import NOT_ISSUED, Issued
 from streamid.engine.records import Lab, Status
 from streamid.models.contract import Floats

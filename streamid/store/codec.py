@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamid.engine.archive import WINDOW_ROW, Block, Window
-from streamid.engine.inputs.sensors import Rows
+from streamid.engine.inputs.rows import Rows
 from streamid.engine.issued import FIGURE_NAMES, blank_figures
 from streamid.store import format_1
 

@@ -77,6 +77,7 @@ def test_nothing_pays_for_what_it_does_not_use(files):
             f"from streamid.cli.commands import app; app({arguments})"
         )
     assert not {"sklearn", "polars", "pandas"} & imported_by("import streamid.live.service")
+    assert "numba" not in imported_by("import streamid.store.listing, streamid.live.mqtt.lab_client")
 
 
 def test_it_starts_from_a_read_only_install_with_no_home(tmp_path):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamid.config.formulas import Expression, operands_of
 from streamid.config.plant import InputSpec, ModelSpec
 from streamid.engine.inputs.faults import BAD, HEALTHY, INCALCULABLE, LAGGING, OUT_OF_RANGE
-from streamid.engine.inputs.sensors import Rows
+from streamid.engine.inputs.rows import Rows
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 from streamid.values.labels import is_label, label_code

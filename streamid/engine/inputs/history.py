@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import BLOCK_ROWS, Archive, Block, positions
 from streamid.engine.inputs.faults import ANY_FAULT, HEALTHY, LAGGING
-from streamid.engine.inputs.sensors import Rows
+from streamid.engine.inputs.rows import Rows
+from streamid.engine.inputs.sensors import blank_rows
 from streamid.engine.issued import Issued, blank_figures
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
@@ -74,7 +75,7 @@ class TickHistory:
 
     def rows(self, first: int, count: int) -> Rows:
         """As they were sampled, faulty or not."""
-        found = Rows.blank(count, len(self.tags))
+        found = blank_rows(count, len(self.tags))
         for block, inside, outside in self._spans(first, count):
             for field in Rows._fields:
                 getattr(found, field)[outside] = getattr(block.rows, field)[inside]
@@ -175,7 +176,7 @@ class TickHistory:
             return replace(found[0], tags=self.tags, rows=rows, traces=found[0].traces.copy())
         figures = blank_figures((BLOCK_ROWS, len(outputs)))
         traces = np.full((BLOCK_ROWS, len(outputs), len(self._trace_names)), np.nan)
-        rows = Rows.blank(BLOCK_ROWS, len(self.tags))
+        rows = blank_rows(BLOCK_ROWS, len(self.tags))
         block = Block(start, self.step, self.tags, rows, outputs, figures, self._trace_names, traces)
         for stored in found:
             here = np.flatnonzero((block.times >= stored.start) & (block.times < stored.end))

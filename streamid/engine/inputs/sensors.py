@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from streamid.config.plant import InputSpec, ModelSpec
 from streamid.engine.inputs import faults
 from streamid.engine.inputs.faults import MISSING, MOST_GRADE_NUMBERS
+from streamid.engine.inputs.rows import Rows
 from streamid.engine.inputs.tag_state import (
     CONFIGURED,
     FAILURE,
@@ -21,7 +22,7 @@ from streamid.engine.inputs.tag_state import (
     Tags,
 )
 from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE, Readings, Times
-from streamid.models.contract import Flags, Floats
+from streamid.models.contract import Flags
 from streamid.values.labels import is_label
 from streamid.values.times import FOREVER, NEVER
 
@@ -29,34 +30,6 @@ MOST_LATE = 16_384  # late readings in one scan, which bounds its memory
 
 _STATE = np.dtype(LEARNED + CONFIGURED)
 _LEARNED_FIELDS = [name for name, _ in LEARNED]
-
-
-class Rows(NamedTuple):
-    """Every tag as it stood at some ticks: arrays of shape (ticks, tags)."""
-
-    value: Floats  # its newest reading
-    stamp: Times
-    fault: NDArray[np.uint8]
-    mean: Floats  # since the tick before
-    is_noisy: Flags  # the mean says more about its present value than the newest reading does
-
-    @classmethod
-    def blank(cls, ticks: int, tags: int) -> "Rows":
-        shape = (ticks, tags)
-        return cls(
-            value=np.full(shape, np.nan),
-            stamp=np.full(shape, NEVER),
-            fault=np.full(shape, MISSING, np.uint8),
-            mean=np.full(shape, np.nan),
-            is_noisy=np.zeros(shape, np.bool_),
-        )
-
-    @property
-    def present(self) -> Floats:
-        return np.where(self.is_noisy, self.mean, self.value)
-
-    def part(self, rows: slice) -> "Rows":
-        return Rows(self.value[rows], self.stamp[rows], self.fault[rows], self.mean[rows], self.is_noisy[rows])
 
 
 class Scan(NamedTuple):
@@ -68,6 +41,17 @@ class Scan(NamedTuple):
     late: np.ndarray  # LATE
     categories_changed: bool
     failures: np.ndarray  # FAILURE, by tag
+
+
+def blank_rows(ticks: int, tags: int) -> Rows:
+    shape = (ticks, tags)
+    return Rows(
+        value=np.full(shape, np.nan),
+        stamp=np.full(shape, NEVER),
+        fault=np.full(shape, MISSING, np.uint8),
+        mean=np.full(shape, np.nan),
+        is_noisy=np.zeros(shape, np.bool_),
+    )
 
 
 def arrivals_of(readings: Readings, heard: Times) -> Arrivals:
@@ -154,7 +138,7 @@ class Sensors:
         )
 
     def at(self, time: int) -> Rows:
-        rows = Rows.blank(1, len(self.state))
+        rows = blank_rows(1, len(self.state))
         faults.sample(self.state, time, self._every, rows, 0)
         return rows
 

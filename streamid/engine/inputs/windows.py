@@ -16,7 +16,7 @@ from streamid.engine.inputs.faults import LAGGING, MISSING
 from streamid.engine.inputs.features import BLIP, Features, PlantState, plant_states
 from streamid.engine.inputs.history import TickHistory
 from streamid.engine.inputs.movement import HeldValues
-from streamid.engine.inputs.sensors import Rows
+from streamid.engine.inputs.rows import Rows
 from streamid.engine.inputs.span_means import SpanMeans, run_start
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
