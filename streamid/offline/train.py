@@ -46,9 +46,9 @@ def train(
     jobs: int = 1,
 ) -> tuple[Backtest | None, Summary]:
     """Returns the replay, if there were readings, and what became of the results."""
-    with Store.scratch() as parcel:
-        replay = _pack(parcel, config, history, files, progress, jobs)
-        summary = _deliver(parcel, config, on_handed_in)
+    parcel = Store.scratch()  # left open: the replay reads its shelved results from there when it is scored
+    replay = _pack(parcel, config, history, files, progress, jobs)
+    summary = _deliver(parcel, config, on_handed_in)
     if summary.error:
         raise RunError(summary.error)
     return replay, summary

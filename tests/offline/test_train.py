@@ -79,6 +79,11 @@ def test_the_same_files_twice_change_nothing(config, running):
     assert stored[0] == stored[1]
 
 
+def test_the_replay_can_be_scored_afterwards_on_its_shelved_results_too(config):
+    replay, _ = train(config, history(0, 700, LABS), ["a.csv"])
+    assert replay.outcomes[0].results > 2 * shelf.MOST_ACTIVE
+
+
 def test_a_new_day_reads_no_old_results(config):
     train(config, history(0, 600, LABS[:149]), ["a.csv"])
     replay, summary = train(config, history(600, 700, LABS[149:]), ["b.csv"])
