@@ -167,6 +167,12 @@ class Forecaster:
             members={self.trace_names[row]: weights[row] for row, prior in enumerate(self._prior) if prior},
         )
 
+    def selected_inputs(self, output: int) -> list[int]:
+        """Those that the screening has kept. Empty before the first sample."""
+        self._catch_up()
+        joint = self._reference.joints.get(output)
+        return [] if joint is None else joint.columns.source[joint.tuned.selected].tolist()
+
     def response_ticks(self, output: int) -> int:
         """After so many, half of each input's response has shown. 0 before the first sample."""
         self._catch_up()

@@ -160,6 +160,10 @@ class Predictor:
         """In ticks: the furthest into its batch that a learned result reaches."""
         return (self._approved or self._adaptive).forecaster.greatest_age(output)
 
+    def selected_inputs(self, output: int) -> list[str]:
+        selected = (self._approved or self._adaptive).forecaster.selected_inputs(output)
+        return [self._spec.inputs[place] for place in selected]
+
     def response_time(self, output: int) -> int:
         """How long the slowest input takes to show half of a move in this output."""
         return self._longest_delay + self._adaptive.forecaster.response_ticks(output) * self._spec.every

@@ -13,7 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from streamid.config.formulas import Expression, operands_of
-from streamid.config.plant import ModelSpec
+from streamid.config.plant import ModelSpec, OutputSpec
 from streamid.engine.forecasts import confirmation, evidence
 from streamid.engine.forecasts.predictor import Predictor
 from streamid.engine.forecasts.reading_doubts import NO_TAG, ReadingDoubts
@@ -31,6 +31,7 @@ from streamid.values.times import NEVER
 ENOUGH_FOR_A_RANGE = 10
 OLDEST = 1.25  # times the greatest age of a batch at a lab result
 WIDEST = 4.0  # times the range of all the results
+MANY_INPUTS = 40  # among more, some tag is always faulty, so only those that the screening has kept count
 LEAST_KNOWN = 0.5  # the share of a window below which it is mostly guessed
 
 _FINDINGS = np.dtype([(cause.code, "?") for cause in Cause])
@@ -70,7 +71,9 @@ class Inspector:
         self._spec = spec
         self._features = features
         self._predictor = predictor
+        self._calc = calc
         self._roles = _roles(spec, calc, features.watched)
+        self._selected: dict[int, list[str]] = {}
         # The watched names begin with the tags. These are their columns in a row of readings.
         self._watched_columns = np.array(
             [features.tags.index(name) for name in features.watched if name not in calc], int
@@ -96,6 +99,8 @@ class Inspector:
             found["missed_labs"] = evidence.intervals_have_failed(series.recent)
             found["delayed"] = bool(series) and not confirmation.is_clock_confirmed(series, self.delayed_since)
             self._set_limits(output, series)
+            if len(self._spec.inputs) > MANY_INPUTS:
+                self._narrow_what_matters(output)
         richest = max(predictor.series, key=len)
         self._steady_levels[:] = np.nan
         self._working_ranges = None  # worked out when a tag is frozen
@@ -181,6 +186,17 @@ class Inspector:
         limits["lowest_checked"], limits["highest_checked"] = evidence.checked_levels(series)
         limits["never_negative"] = is_free_below and bool(series) and series.lowest >= 0
 
+    def _narrow_what_matters(self, output: int) -> None:
+        settings = self._spec.of_output(self._spec.outputs[output])
+        is_screened = (
+            self._spec.method == "auto" and self._spec.batch is None and not self._standing[output]["few_labs"]
+        )
+        inputs = self._predictor.selected_inputs(output) if is_screened else settings.inputs or self._spec.inputs
+        if inputs != self._selected.get(output):
+            self._selected[output] = inputs
+            roles = self._roles[output]
+            roles["matters"] = _feeding(inputs, settings, self._calc, self._features.watched) | roles["is_required"]
+
     def _unconfirmed(self, ticks: TickInputs) -> Flags | None:
         """(ticks, outputs, tags), or None if every tag has been heard since the last lost link."""
         if not ticks.doubted_since.any():
@@ -236,13 +252,18 @@ class _Facts(NamedTuple):
     disagreeing_tag: int
 
 
+def _feeding(inputs: list[str], settings: OutputSpec, calc: dict[str, str], watched: list[str]) -> Flags:
+    """By watched name: it feeds one of these inputs, or the baseline."""
+    return np.isin(watched, operands_of(inputs + Expression(settings.baseline or "0").names, calc))
+
+
 def _roles(spec: ModelSpec, calc: dict[str, str], watched: list[str]) -> np.ndarray:
     roles = np.zeros((len(spec.outputs), len(watched)), _ROLES)
     for row, output in zip(roles, spec.outputs, strict=True):
         settings = spec.of_output(output)
         inputs = settings.inputs or spec.inputs
         row["is_input"] = np.isin(watched, inputs)
-        row["matters"] = np.isin(watched, operands_of(inputs + Expression(settings.baseline or "0").names, calc))
+        row["matters"] = _feeding(inputs, settings, calc, watched)
         row["is_required"] = row["matters"] & [spec.of_input(name).required for name in watched]
     return roles
 

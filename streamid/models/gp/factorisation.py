@@ -226,7 +226,7 @@ def _products(features: NDArray[np.float32], weights: Floats, points: Floats, co
     return products, own
 
 
-@_fusing
+@_compiled
 def _kernel_terms(covariance: Covariance, labs: LabTable, points: Floats, count: int) -> tuple[Floats, Floats]:
     """The Matérn and quadratic parts of some points' covariances with the first labs, and of their own variances.
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE
-from tests.bench import MODEL, Bench, Plant, at, rms, run
+from tests.bench import MODEL, Bench, Plant, at, rms, run, wander
 
 
 @pytest.mark.parametrize(
@@ -196,3 +196,15 @@ def test_a_quiet_tag_is_not_frozen(manner):
         "shut off": np.where(ticks < 600, plant.sensors["speed"], 0.01 * noise),
     }[manner]
     assert not any("speed is frozen" in reasons for reasons in run(plant, labs=[]).series().reasons)
+
+
+def test_among_many_inputs_only_a_fault_of_one_that_matters_lowers_the_quality():
+    plant = Plant(420)
+    others = {f"other{number}": 20 + moves for number, moves in enumerate(wander(np.random.default_rng(0), 420, 40))}
+    plant.sensors |= others
+    text = MODEL.replace('"power"]', f'"power", {str(list(others))[1:]}')
+    rows = plant.rows(silent=lambda tag, tick: (tag == "other7" and tick > 280) or (tag == "feed" and tick > 400))
+    bench = run(plant, text, rows)
+    series = bench.series()
+    assert series.quality[300:400].count("good") > 70 and "other7" in bench.view.faulty_inputs()
+    assert "feed is stale" in series.reasons[-1] and "other7 is stale" not in series.reasons[-1]
