@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamid.models.contract import OutputDesign
+from streamid.models.traces import SUMMARY_NAMES
 from tests import naive
 from tests.models.simulation import STEP, Run, design_for, lagged, rms, wander
 
@@ -49,7 +50,7 @@ def test_auto_is_about_as_good_as_its_best_candidate_and_as_a_method_that_fits_t
         for method in ("auto", "projection")
     )
     error = rms(issued[:, 0] - y[ticks[50:]])
-    assert error <= 1.1 * np.nanmin([rms(said - y[ticks[50:]]) for said in issued[:, 4:-3].T])
+    assert error <= 1.1 * np.nanmin([rms(said - y[ticks[50:]]) for said in issued[:, 4 : -len(SUMMARY_NAMES)].T])
     assert error <= 1.15 * rms(polynomial[:, 0] - y[ticks[50:]])
     assert 0.84 <= np.mean((issued[:, 1] <= y[ticks[50:]]) & (y[ticks[50:]] <= issued[:, 2])) <= 0.97
     assert np.mean(issued[:, 3] < 0) >= 0.95

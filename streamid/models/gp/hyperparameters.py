@@ -259,20 +259,19 @@ class Posterior:
         vector = np.zeros(self.size)
         if not search or len(data.values) < FEWEST_LABS:
             return self.fit(vector), data
-        rough_steps = round(self._variant.steps / 2)  # enough to show the jumps and the wild labs
-        vector = self._descend(vector, data, rough_steps)
+        vector = self._descend(vector, data)
         for _ in range(MOST_JUMPS):
             if self._last is None or (jump := _clearest_jump(self._last)) is None:
                 break
             data = replace(data, jumps=data.jumps + jump)
-            vector = self._descend(vector, data, rough_steps)
+            vector = self._descend(vector, data)
         if self._last is not None:  # leave-one-out residuals are dual / precision, R&W (5.12)
             precisions = self._last.inverse.diagonal()
             excess = (self._last.dual / precisions / WILD) ** 2 - 1 / precisions
             data = replace(data, noise=data.noise + np.maximum(excess, 0))
-        return self.fit(self._descend(vector, data, self._variant.steps)), data
+        return self.fit(self._descend(vector, data)), data
 
-    def _descend(self, vector: Floats, data: Data, steps: int) -> Floats:
+    def _descend(self, vector: Floats, data: Data) -> Floats:
         # The few scalars bear on every lab, so they are far stiffer than the weights: smaller steps even that out.
         stride = np.ones(self.size)
         stride[: len(PRIORS)] = 1 / np.sqrt(1 + STIFFNESS_PER_LAB * len(data.values) * _SPREADS**2)
@@ -281,7 +280,7 @@ class Posterior:
             cost, gradient = self.cost(point * stride, data)
             return cost, gradient * stride
 
-        options = {"maxiter": steps, "maxfun": steps + 5, "ftol": 1e-5, "gtol": 0.03}
+        options = {"maxiter": self._variant.steps, "maxfun": self._variant.steps + 5, "ftol": 1e-5, "gtol": 0.03}
         return stride * minimize(scaled, vector / stride, jac=True, method="L-BFGS-B", options=options).x
 
 

@@ -26,7 +26,7 @@ class Variant:
     knee: float  # in standard deviations: a reading further out counts by its square root
     column_spread: float  # how far a column's weight may stray from its prior: the standard deviation of its log
     cell_spread: float  # the same for one band of one column
-    steps: int  # of the last descent in its tuning: stopping early is cheap, and guards against overfitting too
+    steps: int  # of each descent in its tuning: stopping early is cheap, and guards against overfitting too
 
     def basis(self, responses: Floats, spans: Spans) -> Floats:
         """(columns, features of each, lags), or (1, ...) when all columns share it."""
