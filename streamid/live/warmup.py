@@ -11,13 +11,14 @@ from streamid.values.times import SECOND
 
 _LABS = 14
 _MUCH_LATER = 10_000 * SECOND  # so that ticks are skipped too
-_TOY = {"inputs": ["a", "b"], "outputs": ["x", "y"], "every": "1s", "memory": "2s"}
+_OTHERS = [f"c{number}" for number in range(9)]  # enough for principal components to be used
+_TOY = {"inputs": ["a", "b", *_OTHERS], "outputs": ["x", "y"], "every": "1s", "memory": "2s"}
 _BATCH_TICKS = 2
 
 
 def warm_up(methods: set[str], with_batches: bool = False) -> None:
     load_cutter()
-    _run({method: _TOY | {"method": method} for method in sorted(methods)}, _LABS)
+    _run({method: _TOY | {"method": method, "running": "a < 100"} for method in sorted(methods)}, _LABS)
     if with_batches:
         _run({"batches": _TOY | {"batch": "id", "output": {"y": {"per_batch": True}}}}, _LABS * _BATCH_TICKS)
 
@@ -26,8 +27,12 @@ def _run(models: dict[str, dict], ticks: int) -> None:
     plant = PlantSpec.model_validate({"model": models})
     with Store.scratch() as store:
         engine = Engine(plant, store)
+        engine.add_outlook()
         buffer = ReadingBuffer(engine.tags)
-        for second, (a, b) in enumerate(np.random.default_rng(0).normal(size=(ticks, 2)).tolist(), 10):
+        readings = np.random.default_rng(0).normal(size=(ticks, 2 + len(_OTHERS)))
+        for second, (a, b, *others) in enumerate(readings.tolist(), 10):
+            for tag, value in zip(_OTHERS, others, strict=True):
+                buffer.add(tag, second * SECOND, value)
             buffer.add("a", second * SECOND, a)
             buffer.add("b", (second - 1) * SECOND, b)  # late, so that history is amended too
             buffer.add("id", second * SECOND, f"B{second // _BATCH_TICKS}")
