@@ -75,6 +75,7 @@ class CrossCheck:
         self._features = features
         self._tags = tags = features.tags
         self._archive = archive
+        self._every = spec.every
         self._lesson_every = spec.every * max(1, spec.ticks_in(spec.memory) // LESSONS_PER_MEMORY)
         self._lowest = np.array([spec.of_input(tag).low for tag in tags])
         self._highest = np.minimum([spec.of_input(tag).high for tag in tags], LARGEST_NUMBER)  # so, no label
@@ -129,7 +130,7 @@ class CrossCheck:
             is_replaced = checked.findings.implied_deviation[start:done] > 0
             doubts = checked.findings.disagreement[start:done]
             is_frozen[start:done] = self.habits.check(
-                readings[start:done], is_armed, is_replaced, self._fit.scale, doubts
+                times[start:done] // self._every, readings[start:done], is_armed, is_replaced, self._fit.scale, doubts
             )
             self._lessons += lessons
             self._is_saved &= not lessons

@@ -16,6 +16,7 @@ import numpy as np
 from numba import njit
 
 from streamid.config.plant import ModelSpec
+from streamid.engine.records import Times
 from streamid.models.contract import Flags, Floats
 
 BANDS = (0.5, 1.0, 2.0, 4.0, 8.0)  # in usual moves from tick to tick. White noise needs about five
@@ -25,6 +26,7 @@ STEP = 2.0  # times its largest move
 FIRST_MOVES = 30  # after these, its largest move grows by at most
 MOST_GROWTH = 1.25  # at a time, so that one stop of the plant does not blunt the alarm
 FADE = 1e-4  # of the largest move, at each move
+GROWTH_PER_STEP = 1.05  # so that steps at every tick soon become its moves
 HABITUAL_STEPS = 3  # confirmed ones: a fault and its repair are only two
 FEWEST_STAYS = 30  # in a band
 CALM = 1.5  # times its longest stay
@@ -38,7 +40,7 @@ _STATE = np.dtype(
     [
         ("may_rest", "i8"),  # it has its own `frozen_after`
         ("value", "f8"),
-        ("age", "i8"),  # of that value, in ticks; 0 if there is none
+        ("changed_at", "i8"),  # the row in which it came. A move counts for less the longer it may have taken
         ("ticks", "i8"),
         ("change_rate", "f8"),  # the share of them in which it changes
         ("moves", "i8"),
@@ -77,9 +79,11 @@ class Habits:
     def is_in_doubt(self) -> Flags:
         return self._state["doubt"] > 0
 
-    def check(self, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats) -> Flags:
+    def check(
+        self, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats
+    ) -> Flags:
         """Raises `doubts` where a habit is broken, and returns where a tag is frozen. All but `scales` is by tick."""
-        return _check(self._state, readings, is_armed, is_replaced, scales, doubts)
+        return _check(self._state, rows, readings, is_armed, is_replaced, scales, doubts)
 
     def accept(self) -> None:
         """Labs have confirmed the readings."""
@@ -110,22 +114,23 @@ class Habits:
 
 
 @njit(cache=True, error_model="numpy")
-def _check(state: Any, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats) -> Flags:
+def _check(
+    state: Any, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats
+) -> Flags:
     is_frozen = np.zeros(readings.shape, np.bool_)
     for tick in range(len(readings)):
         steps = 0
         for column in range(len(state)):
-            steps += _is_step(state[column], readings[tick, column])
+            steps += _is_step(state[column], rows[tick], readings[tick, column])
         for column in range(len(state)):
             tag = state[column]
             value = readings[tick, column]
             if np.isnan(value):
-                tag.age += tag.age > 0
                 tag.doubt = 0.0
                 continue
             is_judged = is_armed and not is_replaced[tick, column]
-            has_changed = tag.age > 0 and value != tag.value
-            _follow_moves(tag, value, has_changed, is_judged and steps == 1)
+            has_changed = tag.ticks > 0 and value != tag.value
+            _follow_moves(tag, rows[tick], value, has_changed, is_judged and steps == 1)
             tag.step *= is_judged
             hidden = min(_follow_stays(tag, value, has_changed), 2 * scales[column])
             if not 0 < tag.calm <= tag.verdict_until:
@@ -137,17 +142,19 @@ def _check(state: Any, readings: Floats, is_armed: bool, is_replaced: Flags, sca
 
 
 @njit(cache=True, inline="always")
-def _is_step(tag: Any, value: float) -> bool:
-    return tag.moves >= FEWEST_MOVES and (value - tag.value) ** 2 > (STEP * tag.largest_move) ** 2 * tag.age
+def _is_step(tag: Any, row: int, value: float) -> bool:
+    is_large = (value - tag.value) ** 2 > (STEP * tag.largest_move) ** 2 * max(row - tag.changed_at, 1)
+    return is_large and tag.moves >= FEWEST_MOVES
 
 
 @njit(cache=True, inline="always")
-def _follow_moves(tag: Any, value: float, has_changed: bool, is_alone: bool) -> None:
-    if _is_step(tag, value):
+def _follow_moves(tag: Any, row: int, value: float, has_changed: bool, is_alone: bool) -> None:
+    if _is_step(tag, row, value):
+        tag.largest_move *= GROWTH_PER_STEP
         if is_alone:
             tag.step += value - tag.value
     elif has_changed:
-        move = abs(value - tag.value) / np.sqrt(tag.age)
+        move = abs(value - tag.value) / np.sqrt(max(row - tag.changed_at, 1))
         if tag.moves >= FIRST_MOVES:
             move = min(move, MOST_GROWTH * tag.largest_move)
         tag.moves += 1
@@ -156,10 +163,11 @@ def _follow_moves(tag: Any, value: float, has_changed: bool, is_alone: bool) -> 
             tag.usual_move += (move - tag.usual_move) / min(tag.moves, MOVES_REMEMBERED)
     if abs(tag.step) <= tag.largest_move:  # it is back
         tag.step = 0.0
+    if has_changed or not tag.ticks:
+        tag.changed_at = row
     tag.ticks += 1
     tag.change_rate += (has_changed - tag.change_rate) / min(tag.ticks, MOVES_REMEMBERED)
     tag.value = value
-    tag.age = 1
 
 
 @njit(cache=True, inline="always")

@@ -91,3 +91,20 @@ def test_an_output_that_is_seldom_sampled_does_not_keep_the_doubt_open():
     labs = plant.labs() + plant.labs("z")[::12]
     series = run(plant, MODEL.replace('["y"]', '["y", "z"]'), labs=labs).series()
     assert series.width[START + 100] < 2 * series.width[START - 1]
+
+
+def test_a_move_while_the_daemon_was_down_is_no_step():
+    plant, _ = lone_tags(3)
+    plant.sensors["feed"][START:] += 6 * np.sign(100 - plant.sensors["feed"][START])
+    for tag in ("speed", "power"):
+        plant.sensors[tag][START:] += plant.sensors[tag][1299] - plant.sensors[tag][START]
+    bench = Bench(clock="wall").play_live(plant.rows(0, 1300), plant.labs()[:32])
+    series = bench.restart().play_live(plant.rows(START, START + 20)).series()
+    assert not any(BROKEN in reasons for reasons in series.reasons[-20:])
+
+
+def test_a_tag_that_was_first_heard_at_rest_soon_learns_its_real_moves():
+    plant, random = lone_tags(3)
+    plant.y[:300] -= 2 * (plant.sensors["feed"][:300] - 100)
+    plant.sensors["feed"][:300] = 100 + random.normal(0, 1e-4, 300)
+    assert not any(BROKEN in reasons for reasons in run(plant).series().reasons[800:1200])
