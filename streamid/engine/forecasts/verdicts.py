@@ -34,8 +34,10 @@ def _are_readings_confirmed(predictor: Predictor, check: CrossCheck, time: int) 
     """By every output that is still measured, or by one for which the break matters while none speaks against it.
 
     An output's last result must be from the present break. The one before may be from an earlier one, so that a way of
-    running which comes and goes is accepted too.
+    running which comes and goes is accepted too. That does not hold for a broken habit, since a stuck reading is
+    often right by chance.
     """
+    since = max(check.accepted_at, check.changed_at - 1) if check.habits.is_in_doubt.any() else check.accepted_at
     confirming = []
     is_one_silent = False
     for output, results in enumerate(predictor.standing):
@@ -44,7 +46,7 @@ def _are_readings_confirmed(predictor: Predictor, check: CrossCheck, time: int) 
         in_breaks = [
             point
             for point in results.recent.points
-            if point.sampled_at > check.accepted_at and not math.isnan(point.forecast.as_read)
+            if point.sampled_at > since and not math.isnan(point.forecast.as_read)
         ][-NEW_NORMAL_LABS:]
         if not all(map(_sides_with_the_readings, in_breaks)):
             return False

@@ -108,3 +108,15 @@ def test_a_tag_that_was_first_heard_at_rest_soon_learns_its_real_moves():
     plant.y[:300] -= 2 * (plant.sensors["feed"][:300] - 100)
     plant.sensors["feed"][:300] = 100 + random.normal(0, 1e-4, 300)
     assert not any(BROKEN in reasons for reasons in run(plant).series().reasons[800:1200])
+
+
+def test_one_lucky_lab_does_not_confirm_a_calm_with_the_help_of_an_earlier_doubt():
+    plant, random = lone_tags(1)
+    feed = plant.sensors["feed"]
+    for start, end, real_until in ((1260, 1290, 1290), (START, TICKS, START + 25)):
+        calm = feed[start] + random.normal(0, 0.02, end - start)
+        plant.y[start:real_until] += 2 * (calm[: real_until - start] - feed[start:real_until])
+        feed[start:end] = calm
+    plant.noise[1260:] = 0
+    series = run(plant).series()
+    assert BROKEN in series.reasons[1280] and "good" not in series.quality[START + 20 : START + 60]
