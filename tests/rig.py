@@ -15,6 +15,7 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
 
 import paho.mqtt.client as paho
@@ -26,11 +27,18 @@ from streamid.demo.broker import free_port
 from streamid.live.daemon import Daemon as InProcessDaemon
 from streamid.live.mqtt.client import ClientFactory
 from streamid.live.mqtt.transport import mqtt_ports
+from streamid.live.warmup import warm_up
 from streamid.store.store import Store
 
 ROOT = Path(__file__).parent.parent
 STREAMID = [sys.executable, "-m", "streamid"]
 PATIENCE = 120  # a first run compiles
+
+
+@cache
+def warmed_up(method):
+    """As a real daemon is. A loop that compiles would leave requests and labs waiting for longer than they may."""
+    warm_up({method})
 
 
 def program(name):
@@ -181,6 +189,8 @@ class Loop:
         self._stack = ExitStack()
 
     def __enter__(self):
+        for spec in self.config.model.values():
+            warmed_up(spec.method)
         self.store = self._stack.enter_context(Store.writing(self.config.state_dir))
         ports = mqtt_ports(self.config, self.store, ClientFactory(self.config.mqtt))
         self.daemon = InProcessDaemon(self.config, self.store, *ports)

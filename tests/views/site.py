@@ -17,6 +17,7 @@ from streamid.live.daemon import Daemon
 from streamid.live.http.web import WebServer
 from streamid.store.store import Store
 from tests.bench import Plant, lab
+from tests.rig import warmed_up
 
 PASSWORD = "pässword 1"
 MODEL = "<i>m&amp;"
@@ -104,6 +105,8 @@ class Site(ExitStack):
                 self.daemon._commit(checkpoint=False)
 
     def run_loop(self):
+        for spec in self.config.model.values():
+            warmed_up(spec.method)
         done = threading.Event()
 
         def loop():

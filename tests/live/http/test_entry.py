@@ -92,8 +92,8 @@ def test_lab_shift_moves_the_labs_times_and_not_those_typed_on_the_page(tmp_path
         Users(site.config.users_file).put("ana", PASSWORD)
         ana = Client(site.web.address)
         ana.log_in()
-        ana.send(sampled_at=iso(at(10)), values={"z": "2"})
-        assert taken() == {1: at(8), 2: at(10)}
+        answer = ana.send(sampled_at=iso(at(10)), values={"z": "2"})
+        assert taken() == {1: at(8), 2: at(10)}, answer
         for shown in site.json("output", model="m", output="z")["results"]:
             sample = {"sample_id": shown["sample_id"] or "", "sampled_at": shown["sampled_at"]}
             stored = {"output": "z", "identity": shown["identity"]}
