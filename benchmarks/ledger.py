@@ -18,6 +18,7 @@ from benchmarks.intake import cpu_seconds
 from benchmarks.plants import history, model_table
 from benchmarks.site import peak_gigabytes
 from streamid.config.loading import build_config
+from streamid.engine.labs.shelf import MOST_ACTIVE, NEWEST_KEPT, OLDER_KEPT
 from streamid.engine.records import Lab
 from streamid.offline.backtest import run_backtest
 from streamid.store.database import FILE_NAME
@@ -26,7 +27,7 @@ from streamid.values.times import MINUTE, SECOND, iso
 from tests.rig import Broker, Rig, until
 
 RESULTS = int(os.environ.get("RESULTS", 5 * 365 * 288))
-LEARNED = 2560  # just before the next are shelved, when the most are active
+LEARNED = 2 * MOST_ACTIVE - NEWEST_KEPT - OLDER_KEPT - 5  # just before the next are shelved, when the most are active
 INPUTS = 8
 TICKS_PER_LAB = 30
 CONFIG = model_table("plant", [f"tag{number}" for number in range(INPUTS)], "10s", "1h")

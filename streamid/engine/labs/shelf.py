@@ -18,9 +18,10 @@ from streamid.engine.forecasts.scores import ResultPoint
 from streamid.models.memory import representatives
 from streamid.values.times import NEVER, SECOND
 
-MOST_ACTIVE = 2048  # of each kind: half a year at a result every two hours
-NEWEST_KEPT = 1024  # more than any model or score reads in a row
-OLDER_KEPT = 512
+# No scheduled tuning falls between the count that is kept and the most, so each shelving costs just one.
+MOST_ACTIVE = 1140  # of each kind: three months at a result every two hours
+NEWEST_KEPT = 440  # more than any model or score reads in a row
+OLDER_KEPT = 400
 _NO_READINGS = np.empty(0)
 
 

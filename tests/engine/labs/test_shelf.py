@@ -5,7 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from streamid.engine.labs import shelf
+from streamid.engine.labs.shelf import MOST_ACTIVE, NEWEST_KEPT, OLDER_KEPT
 from streamid.engine.records import Lab
+from streamid.models.batches.candidate import SCHEDULE as BATCH_SCHEDULE
+from streamid.models.gp.model import SCHEDULE, SCHEDULE_FOR_MANY
 from streamid.store.store import Store
 from tests.bench import MODEL, Bench, Plant, at, lab, rms, run, stamp
 
@@ -22,6 +25,12 @@ def small_shelf(monkeypatch):
 
 def shelved_lab(bench):
     return next(each for each in LABS[5:] if ("y", f"id:{each.sample_id}") not in bench.model.clerk.ledger.results)
+
+
+@pytest.mark.parametrize("schedule", [SCHEDULE, SCHEDULE_FOR_MANY, BATCH_SCHEDULE])
+def test_each_shelving_costs_one_tuning_which_sees_recent_results(schedule):
+    kept = NEWEST_KEPT + OLDER_KEPT
+    assert kept - 60 < schedule.mark(kept) == schedule.mark(MOST_ACTIVE + 1)
 
 
 def test_memory_is_bounded_while_every_result_is_kept_counted_and_scored():
