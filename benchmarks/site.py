@@ -2,11 +2,12 @@
 
 200 models, each with 20 inputs of its own, one output and 500 labs; readings and forecasts every second, and the
 default `memory` of an hour. During the run two labs arrive every second, and some set off a retune; the metrics and
-the page are read every five. One model is trained, and copied to the others.
+the page are read every five. At the end one model is changed and reloaded. One is trained, and copied to the others.
 """
 
 import json
 import os
+import signal
 import socket
 import tempfile
 import time
@@ -23,7 +24,7 @@ from streamid.config.loading import build_config
 from streamid.offline.backtest import run_backtest
 from streamid.store.store import Store
 from streamid.values.times import FOREVER, SECOND, parse_time
-from tests.rig import Broker, Rig
+from tests.rig import Broker, Rig, until
 
 MODELS, INPUTS, LABS, SECONDS = int(os.environ.get("MODELS", 200)), 20, 500, 60
 SETTLING = 10  # seconds before the measuring begins
@@ -102,6 +103,11 @@ def measure() -> dict[str, float]:
                         rig.peer.publish(f"streamid/m{model}/lab", lab)
         cores = (cpu_seconds(pid) - cpu) / (time.monotonic() - begun)
         late = [1000 * (at - parse_time(json.loads(payload)["time"], None) / SECOND) for at, payload in heard]
+        rig.config(config + '[model.m1.input."unit1.tag0"]\nmin = 0\n')
+        asked = time.monotonic()
+        daemon.process.send_signal(signal.SIGHUP)
+        until(lambda: "reloaded" in daemon.log())
+        reload_seconds = time.monotonic() - asked
         return {
             "cores": cores,
             "GB at the peak": peak_gigabytes(pid),
@@ -109,6 +115,7 @@ def measure() -> dict[str, float]:
             "ms, 99th percentile": float(np.quantile(late, 0.99)),
             "CPU-s until ready": cpu_until_ready,
             "s until ready": ready,
+            "s to reload": reload_seconds,
             **{f"ms for {path}": float(np.median(times)) for path, times in answers.items()},
         }
 

@@ -105,22 +105,31 @@ class Bench:
         self._clock, self._options = clock, engine_options
         self.start(text)
 
-    def start(self, text, reloading=False):
+    def start(self, text, replaces=None):
         self.text = text
-        self.engine = Engine(
-            build_config(tomllib.loads(f'clock = "{self._clock}"\n{text}')),
-            self.store,
-            reloading=reloading,
-            **self._options,
-        )
+        config = build_config(tomllib.loads(f'clock = "{self._clock}"\n{text}'))
+        self.engine = Engine(config, self.store, replaces=replaces, **self._options)
         self.view = next(iter(self.engine.models.values()))
         self.model = self.view._model
 
     def restart(self, text=None, reloading=False):
+        """With `reloading`, each model is restored as at a reload that changes its settings."""
+        if reloading:
+            for view in self.engine.models.values():
+                view._model.can_go_on_under = lambda plant: False
+            return self.reload(text)
+        self._save()
+        self.start(text or self.text)
+        return self
+
+    def reload(self, text=None):
+        self._save()
+        self.start(text or self.text, self.engine)
+        return self
+
+    def _save(self):
         self.engine.save()
         self.store.commit()
-        self.start(text or self.text, reloading)
-        return self
 
     def readings(self, rows):
         buffer = ReadingBuffer(self.engine.tags)

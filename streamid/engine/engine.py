@@ -43,24 +43,33 @@ class Engine:
         plant: PlantSpec,
         archive: Archive,
         submit: Submit = run_now,
-        reloading: bool = False,
+        replaces: "Engine | None" = None,
         on_failure: OnFailure = raise_failure,
         only: Collection[str] | None = None,
     ) -> None:
-        """With `only`, it runs just those models, under the clock that all of them would have."""
+        """With `only`, it runs just those models, under the clock that all of them would have.
+
+        At a reload it `replaces` an engine that has just saved, and takes over its models whose settings are the same.
+        """
         self.plant = plant
         self.tags = plant.subscribed_tags
         self.readings_taken = 0
         self._archive = archive
         every = min(spec.every for spec in plant.model.values())
         self.clock = Clock(self.tags, every, archive.state(*CLOCK_STATE, ClockState) or ClockState())
-        positions = {tag: position for position, tag in enumerate(self.tags)}
         names = [name for name in plant.model if only is None or name in only]
-        self._models = {name: Model(name, plant, positions, archive, submit, on_failure) for name in names}
+        earlier = {} if replaces is None else replaces._models
+        kept = {name: model for name, model in earlier.items() if model.can_go_on_under(plant)}
+        self._models: dict[str, Model] = {
+            name: kept.get(name) or Model(name, plant, archive, submit, on_failure) for name in names
+        }
+        positions = {tag: position for position, tag in enumerate(self.tags)}
+        for model in self._models.values():  # only now, so that the earlier engine can go on if a model is refused
+            model.number_tags(positions)
         self.models = {name: ModelView(model) for name, model in self._models.items()}
         self._may_be_unlinked = True
         self._clock_guesses = b""
-        self._was_down = plant.clock == "wall" and not reloading
+        self._was_down = plant.clock == "wall" and replaces is None
         if self._was_down:
             self.lose_link()
 

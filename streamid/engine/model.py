@@ -80,20 +80,12 @@ class Checkpoint(msgspec.Struct):
 class Model:
     """Wires up the parts in `inputs/`, `labs/` and `forecasts/`, and drives them in the order of time."""
 
-    def __init__(
-        self,
-        name: str,
-        plant: PlantSpec,
-        positions: dict[str, int],
-        archive: Archive,
-        submit: Submit,
-        on_failure: OnFailure,
-    ) -> None:
-        """`positions` gives each tag's number in `Readings.tag`."""
+    def __init__(self, name: str, plant: PlantSpec, archive: Archive, submit: Submit, on_failure: OnFailure) -> None:
+        """It needs `number_tags` before it can take readings."""
         self.name = name
         self.spec = spec = plant.model[name]
         self.failures: Counter[FailureKind] = Counter()
-        self._batch_tag = positions.get(spec.batch or "", -1)  # its ids never repeat, so they are not among the labels
+        self._made_from = _all_settings(plant, name)
         self._archive = archive
         self._on_failure = on_failure
         self._catch_up = MOST_CATCH_UP[plant.clock]
@@ -110,7 +102,7 @@ class Model:
 
         self.features = Features(spec, plant.calc, saved.labels)
         tags = self.features.tags
-        self.sensors = Sensors(spec, tags, positions, saved.sensors)
+        self.sensors = Sensors(spec, tags, saved.sensors)
         self._movement = Movement(spec, tags, saved.movement)
         self.features.set_category_tags(self.sensors.is_category)
         open_forecaster = partial(TunedForecaster, name, archive=archive, submit=submit, on_failure=self._report)
@@ -130,7 +122,7 @@ class Model:
             spec, self.clerk, joiner, self.history, self.features, self.predictor, saved.lab_copies, self.batches
         )
         self._lab_tags = [
-            LabTag(name, output, given, spec.every, plant.zone, positions, saved.lab_tags.get(output, Held()))
+            LabTag(name, output, given, spec.every, plant.zone, saved.lab_tags.get(output, Held()))
             for output, given in spec.output.items()
             if given.tag is not None
         ]
@@ -145,16 +137,25 @@ class Model:
     def is_failed(self) -> bool:
         return self._rebuild_at is not None
 
+    def can_go_on_under(self, plant: PlantSpec) -> bool:
+        """Whether a model that was restored under this config would be the same."""
+        return self.name in plant.model and _all_settings(plant, self.name) == self._made_from and not self.is_failed
+
+    def number_tags(self, positions: dict[str, int]) -> None:
+        """`positions` gives each tag's number in `Readings.tag`."""
+        self._batch_tag = positions.get(self.spec.batch or "", -1)
+        self.sensors.number_tags(positions)
+        for lab_tag in self._lab_tags:
+            lab_tag.number_tags(positions)
+
     def advance(self, readings: Readings, arrivals: Arrivals, end: int, first_wanted: int = NEVER) -> list[Forecasts]:
         """Takes the readings, and issues every tick before `end`. Those before `first_wanted` only enter history."""
         heard = arrivals.heard
         if readings.labels:
-            used = (
-                readings.labels.keys()
-                & readings.value[self.sensors.uses(readings.tag) & (readings.tag != self._batch_tag)].tolist()
-            )
+            may_repeat = self.sensors.uses(readings.tag) & (readings.tag != self._batch_tag)
+            used = readings.labels.keys() & readings.value[may_repeat].tolist()
             self.features.remember_labels({code: readings.labels[code] for code in sorted(used)})
-        self._process.hear(readings, deaf=(self.next_tick, first_wanted))
+        self._process.hear(readings, self._batch_tag, deaf=(self.next_tick, first_wanted))
         for lab_tag in self._lab_tags:
             for lab in lab_tag.scan(readings, heard, end):
                 self._take(lab, NEVER, may_queue=True)
@@ -388,3 +389,9 @@ class Model:
     def _report(self, failure: Failure) -> None:
         self.failures[failure.kind] += 1
         self._on_failure(failure)
+
+
+def _all_settings(plant: PlantSpec, name: str) -> tuple:
+    spec = plant.model[name]
+    formulas = [plant.calc.get(read) for read in spec.names_read(plant.calc)]
+    return spec, formulas, plant.clock, plant.keep, plant.timezone

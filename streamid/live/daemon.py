@@ -55,7 +55,7 @@ class Daemon:
         self._training = Training(self.tray, self._unpack)
         self._throttle = Throttle()
         self.failures: Counter[tuple[str, FailureKind]] = Counter()  # by model and kind, across reloads
-        self._configure(config, reloading=False)
+        self._configure(config)
 
         self.receipts_sent: Counter[tuple[str, str]] = Counter()  # by model and status
         self.readings_taken = self.stamps_refused = self.write_failures = self.reloads_failed = self.turns = 0
@@ -109,11 +109,11 @@ class Daemon:
             self.busy_seconds += self.last_turn - started
 
     def reload(self, config: Config) -> None:
-        """Saves the engine, and restores a new one."""
+        """Saves the engine, and makes a new one. Only the models whose settings have changed are restored."""
         with self.lock:
             self._save_all()
             self._training.let_go()
-            self._configure(config, reloading=True)
+            self._configure(config, replaces=self.engine)
 
     def stop(self) -> None:
         """A source still has the labs that it has not been told are stored."""
@@ -124,12 +124,12 @@ class Daemon:
                 port.stop()
             self._tuner.shutdown(wait=False, cancel_futures=True)
 
-    def _configure(self, config: Config, reloading: bool) -> None:
+    def _configure(self, config: Config, replaces: Engine | None = None) -> None:
         submit = self._tuner.submit if self.is_live else run_now
         for name, spec in config.model.items() if self.is_live else ():
             if spec.approved_at is not None:
                 lend_tunings(name, self.store)
-        self.engine = Engine(config, self.store, submit, reloading, self._on_failure)
+        self.engine = Engine(config, self.store, submit, replaces, self._on_failure)
         self.engine.add_outlook()
         self._chronicle = Chronicle(self.store, config, self.engine)
         self.config = config
@@ -171,7 +171,7 @@ class Daemon:
         if not self.is_live:  # the wall clock is ahead of any history
             self._save_all()
             if unpacking.take_over_if_newer():
-                self._configure(self.config, reloading=True)
+                self._configure(self.config)
         return unpacking.steps(self.engine, self._chronicle, self.is_live), unpacking.summary
 
     def _log_changes(self, most: int | None = None) -> None:

@@ -146,6 +146,8 @@ class Site:
             self.kill_and_start()
         elif luck > 0.97 and is_troubled:
             self.bench.restart(reloading=luck > 0.98)
+        elif luck > 0.96:
+            self.bench.reload()
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SIMULATION_SEEDS", "4"))))

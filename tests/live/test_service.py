@@ -18,6 +18,6 @@ def test_a_reload_frees_the_models_that_it_replaces(tmp_path):
             daemon = Daemon(config, store)
         old = weakref.ref(daemon.engine.models["m"]._model)
         with _restoring():
-            daemon.reload(config)
+            daemon.reload(config.model_copy(update={"keep": 2 * config.keep}))
     gc.unfreeze()
     assert old() is None and gc.isenabled()

@@ -31,7 +31,6 @@ class Batches(Process):
     ) -> None:
         self._spec = spec = plant.model[name]
         self._history = history
-        self._tag = plant.subscribed_tags.index(spec.batch or "")
         self._window_ages = oldest_ages(spec)
         self._courses = Courses(name, spec, plant.calc, features, history, archive)
         results = clerk.ledger.results.values()
@@ -43,10 +42,10 @@ class Batches(Process):
     def next_due(self) -> int:
         return self.waiting.next_due
 
-    def hear(self, readings: Readings, deaf: tuple[int, int]) -> None:
+    def hear(self, readings: Readings, batch_tag: int, deaf: tuple[int, int]) -> None:
         if deaf[1] > deaf[0]:
             self.log.note_deaf(*deaf)
-        codes = readings.value[readings.tag == self._tag]
+        codes = readings.value[readings.tag == batch_tag]
         if len(codes):
             in_order = dict.fromkeys(codes[np.append(codes[1:] != codes[:-1], True)].tolist())
             self.log.hear_labels({code: readings.labels[code] for code in in_order if code in readings.labels})

@@ -15,7 +15,7 @@ class Process:
         """When a lab that waits for its batch may next be released."""
         return FOREVER
 
-    def hear(self, readings: Readings, deaf: tuple[int, int]) -> None:
+    def hear(self, readings: Readings, batch_tag: int, deaf: tuple[int, int]) -> None:
         """`deaf` is the period before these readings in which the daemon was down. It is empty if it was not."""
 
     def note_changed(self, row: int) -> None:

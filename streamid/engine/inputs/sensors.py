@@ -70,7 +70,7 @@ def arrivals_of(readings: Readings, heard: Times) -> Arrivals:
 class Sensors:
     """The tags that one model reads."""
 
-    def __init__(self, spec: ModelSpec, tags: list[str], all_tags: dict[str, int], saved: dict[str, dict]) -> None:
+    def __init__(self, spec: ModelSpec, tags: list[str], saved: dict[str, dict]) -> None:
         settings = {tag: spec.of_input(tag) for tag in tags}
         self.state = np.zeros(len(settings), _STATE)
         self.state["value"] = np.nan
@@ -86,16 +86,20 @@ class Sensors:
         self._names = list(settings)
         most_codes = max(len(given.missing) for given in settings.values()) if settings else 0
         self._tags = Tags(
-            column=np.full(len(all_tags), -1),
+            column=np.empty(0, np.int64),
             state=self.state,
             missing_codes=np.full((len(settings), most_codes), np.nan),
             numbers=np.full((len(settings), MOST_GRADE_NUMBERS), np.nan),
         )
         for column, (name, given) in enumerate(settings.items()):
-            self._tags.column[all_tags[name]] = column
             self._configure(column, given)
             if learned := saved.get(name, saved.get(given.was or "")):
                 self._restore(column, learned if "has_reading" in learned else _from_format_1(learned))
+
+    def number_tags(self, positions: dict[str, int]) -> None:
+        column = np.full(len(positions), -1)
+        column[[positions[name] for name in self._names]] = np.arange(len(self._names))
+        self._tags = self._tags._replace(column=column)
 
     def save(self) -> dict[str, dict[str, Any]]:
         rows = zip(self._names, self.state.tolist(), self._tags.numbers.tolist(), strict=True)

@@ -48,16 +48,15 @@ class LabTag:
     settings: OutputSpec
     every: int
     zone: tzinfo | None
-    positions: dict[str, int]
     held: Held
 
-    def __post_init__(self) -> None:
+    def number_tags(self, positions: dict[str, int]) -> None:
         tags = {
             "value": self.settings.tag,
             "sampled_at": self.settings.sampled_at_tag,
             "trigger": self.settings.trigger_tag,
         }
-        self._parts = {self.positions[tag]: part for part, tag in tags.items() if tag is not None}
+        self._parts = {positions[tag]: part for part, tag in tags.items() if tag is not None}
 
     def scan(self, readings: Readings, heard: Times, end: int) -> list[Lab]:
         labs = []
