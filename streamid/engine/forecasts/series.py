@@ -9,11 +9,12 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.forecasts.scores import ResultPoint, Scorecard
-from streamid.values.times import FOREVER
+from streamid.values.times import DAY, FOREVER
 
 RECENT = 100  # results: enough for a steady score, and few enough to follow a change
 FEWEST_FOR_A_RHYTHM = 5
 OVERDUE_FACTOR = 3  # times the usual longest spacing, so that a skipped sample or two raise no doubt
+ROUTINES = (DAY, 7 * DAY)  # after which a lab's pauses come back, as at night and at weekends
 NEIGHBOURS = 3  # results on each side of a time, which tell how often the output was measured then
 WIDTHS = 10  # results: few enough to follow an interval that narrows as the model learns
 CALM_WIDTHS = 30
@@ -76,7 +77,13 @@ class ResultSeries:
         spacings = np.sort(np.diff(recent.sampled_at))
         delays = np.sort(recent.reported_at - recent.sampled_at)
         usual_longest = spacings[len(spacings) * 9 // 10]
-        return int(recent.sampled_at[-1] + OVERDUE_FACTOR * usual_longest + delays[len(delays) // 2])
+        newest = int(recent.sampled_at[-1])
+        overdue_at = newest + OVERDUE_FACTOR * usual_longest + delays[len(delays) // 2]
+        for routine in ROUTINES:  # it is expected no sooner than the one that was next a routine ago
+            following = bisect_left(self.points, (newest - routine + usual_longest // 2, ""), key=_in_order)
+            if 0 < following < len(self.points):
+                overdue_at = max(overdue_at, self.points[following].reported_at + routine + usual_longest)
+        return int(overdue_at)
 
     def get(self, key: str) -> ResultPoint | None:
         return self._by_key.get(key)

@@ -216,7 +216,7 @@ def _follow_a_slow_clock(skew: Any, lag: int, now: int, far_behind: int) -> None
         skew.is_settled = True
     elif is_steady and not skew.is_settled:
         skew.offset = skew.run_least_lag
-        skew.guessed_at = 0 if _to_whole_zones(skew.offset) % ZONE == 0 else now
+        skew.guessed_at = now
         skew.is_settled = True
     if skew.last_arrival and lag <= max(far_behind, skew.offset + JITTER):
         most = int(MOST_DRIFT * max(now - skew.last_arrival, 0))

@@ -130,7 +130,7 @@ class CrossCheck:
             is_replaced = checked.findings.implied_deviation[start:done] > 0
             doubts = checked.findings.disagreement[start:done]
             is_frozen[start:done] = self.habits.check(
-                times[start:done] // self._every, readings[start:done], is_armed, is_replaced, self._fit.scale, doubts
+                times[start:done] // self._every, readings[start:done], is_armed, is_replaced, self._fit, doubts
             )
             self._lessons += lessons
             self._is_saved &= not lessons

@@ -4,9 +4,10 @@ Theory of operation. Each tag has one record: its newest reading, and what it ha
 `scan` walks through readings and ticks in the order of time. A reading updates its tag's record, and a tick copies
 every tag's value, stamp and fault into a row.
 
-A tag *rests* in three ways: it is silent, it is flat, or it is still but for its last digit. One rule learns how long
-each kind of rest usually lasts. Beyond that, the reading is more and more likely to be out of date, and `movement.py`
-says by how much it may be off. At PATIENCE times that, the tag has failed: it is stale or frozen.
+A tag *rests* in four ways: it is silent, flat, still but for its last digit, or on a straight line, as where a
+historian has filled a gap. One rule learns how long each kind of rest usually lasts. Beyond that, the reading is more
+and more likely to be out of date, and `movement.py` says by how much it may be off. At PATIENCE times that, the tag
+has failed: it is stale or frozen.
 
 A row also has the tag's mean since the tick before, weighted by time. A tag that is sent on change holds each value
 until the next. For a periodic tag, each reading stands for the period before it, so one reading per tick is its own
@@ -62,12 +63,15 @@ MOST_GROWTH = 1.5  # of the longest usual rest, at each rest, so that one hiccup
 FADE = 1e-4  # per reading, of the longest usual rest and of the range seen
 FAILURE_ODDS = 1e-3  # that a rest is a failure, before its length is known
 LEAST_CHANCE = 0.2  # of a failure, that counts. Every young tag sets records
+UNUSUAL = 3  # times the longest usual rest. Such rests teach only while most of them are harmless
+MOST_CREDIT = 5
 HABIT = 40  # two harmless overlong rests within so many, or within PATIENCE times their length, are normal
 HARMLESS = 1.5  # times the tag's usual move: after a real rest it goes on from where it was
 ON_TIME = 0.25  # a gap that differs from the one before by less than this share of it
 PERIODIC_SHARE = 0.5  # of gaps on time. By chance, a tag that is sent on change has about a tenth
 ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
 FLICKER_DIGITS = 2.5  # a tag is still while it stays within so many of its smallest steps
+STRAIGHT = 1e-3  # of its usual move: a smaller bend is rounding, as is one of a digit
 SHUT_OFF = 0.02  # of its range. A tag that rests so near zero is shut off, and does not drift away unseen
 USUAL_OVER = 100  # changes. Spikes are found only after so many
 LARGEST_MOVE = 5  # times the usual one: a step counts for no more towards that
@@ -105,6 +109,7 @@ def scan(tags: Tags, arrivals: Arrivals, stretch: Stretch, found: Findings) -> t
             sample(state, tick, every, found, ticks)
             if not _note_failures(state, found.fault[ticks], tick, ticks == 0, every, found.failures):
                 return position, ticks, lates
+            _note_silent_gateway(state, found.fault[ticks], tick)
             for column in range(len(state)):
                 _note_hold(state[column], found.fault[ticks, column], tick, every, found.holds[ticks, column])
                 _begin_next_mean(state[column])
@@ -162,7 +167,15 @@ def scan(tags: Tags, arrivals: Arrivals, stretch: Stretch, found: Findings) -> t
                 late.min = np.inf if is_text or tag.category or tag.names_grades else tag.min
                 late.max = tag.max
                 lates += 1
+        position = _next_to_look_at(tags.column, arrivals.tag, arrivals.heard, position + 1, tick)
+
+
+@njit(cache=True, inline="always")
+def _next_to_look_at(columns: Any, tags: Any, heard: Any, position: int, tick: int) -> int:
+    """Passes quickly over other models' readings, which are most of a site's."""
+    while position < len(tags) and columns[tags[position]] < 0 and heard[position] <= tick:
         position += 1
+    return position
 
 
 @njit(cache=True)
@@ -203,11 +216,29 @@ def _note_failures(state: Any, fault: Any, tick: int, is_first_tick: bool, every
                 failure.start = max(tag.stamp + int(tag.gap.longest), tag.unheard_since)
                 failure.end = failure.start + _stale_limit(tag, every) + CATCH_UP_MARGIN * every
             else:
-                is_still = tag.stamp - tag.moved > _frozen_limit(tag, tag.still, every)
-                failure.start = tag.moved if is_still and _may_flicker(tag) else tag.changed
+                failure.start = _frozen_since(tag, every)
                 failure.end = tag.stamp + CATCH_UP_MARGIN * every
         tag.failed = has_failed
     return True
+
+
+@njit(cache=True)
+def _note_silent_gateway(state: Any, fault: Any, tick: int) -> None:
+    """While most periodic tags are stale, a tag that is sent on change may move unheard, as if the link were lost."""
+    periodic = 0
+    silent = 0
+    since = 0
+    for c in range(len(state)):
+        if _will_be_heard(state[c]):
+            periodic += 1
+            if fault[c] == STALE:
+                silent += 1
+                since = max(since, state[c].heard + state[c].period)
+    for c in range(len(state) if 2 * silent > periodic else 0):
+        tag = state[c]
+        if tag.heard <= since and not (tag.is_lasting or _will_be_heard(tag)):
+            tag.unheard_since = tag.unheard_since or since
+            tag.doubted_since = max(tag.doubted_since, tick)
 
 
 @njit(cache=True)
@@ -223,8 +254,7 @@ def _take_retained(tag: Any, stamp: int, value: float, is_text: bool, clock: int
     if is_known:
         return
     was_usable = tag.has_reading and not (tag.is_retained or tag.is_lasting)
-    will_be_heard = tag.gap.count >= ENOUGH_RESTS and _is_periodic(tag)
-    tag.is_presumed = was_usable and tag.unheard_since > 0 and not will_be_heard
+    tag.is_presumed = was_usable and tag.unheard_since > 0 and not _will_be_heard(tag)
     if tag.is_presumed:
         tag.doubted_since = clock
     tag.value = value
@@ -232,6 +262,7 @@ def _take_retained(tag: Any, stamp: int, value: float, is_text: bool, clock: int
     tag.heard = clock
     tag.changed = stamp
     tag.moved = stamp
+    tag.bent = stamp
     tag.has_reading = True
     tag.is_retained = not tag.is_presumed
     tag.is_lasting = False
@@ -252,9 +283,11 @@ def _take(tag: Any, stamp: int, value: float, is_text: bool, clock: int, every: 
     if tag.has_reading:
         _learn_gap(tag, stamp, move, every)
         _learn_move(tag, stamp, value, move, every)
+        _learn_bend(tag, stamp, value, move, every)
     else:
         tag.changed = stamp
         tag.moved = stamp
+        tag.bent = stamp
     if tag.min <= value <= tag.max and not is_text:
         tag.outside = tag.outside + 1 if _far_outside(tag, value) else 0
         if not 0 < tag.outside <= SPIKE_LENGTH:
@@ -280,6 +313,8 @@ def _learn_gap(tag: Any, stamp: int, move: float, every: int) -> None:
     is_harmless = move <= HARMLESS * tag.usual_move
     if is_overlong and not _is_periodic(tag):  # a tag that is sent on change needs no second rest to prove a habit
         tag.gap.last_overlong = tag.gap.count
+    may_jump = tag.on_time_share <= PERIODIC_SHARE  # it is sent on change, so a change ends each silence
+    _judge_ending(tag.gap, gap, is_harmless or may_jump)
     _learn_rest(tag.gap, gap, stamp, is_overlong, is_harmless)
     is_on_time = abs(gap - tag.last_gap) <= ON_TIME * gap
     tag.on_time_share += (is_on_time - tag.on_time_share) / min(tag.gap.count, ENOUGH_RESTS)
@@ -317,12 +352,27 @@ def _learn_move(tag: Any, stamp: int, value: float, move: float, every: int) -> 
 
 
 @njit(cache=True)
+def _learn_bend(tag: Any, stamp: int, value: float, move: float, every: int) -> None:
+    """A line never ends in a jump, so a long one is harmless only on a tag that is known to be drawn in lines."""
+    gap = stamp - tag.stamp
+    rounding = max(STRAIGHT * tag.usual_move, 1.5 * tag.smallest_move)
+    is_bend = abs(value - tag.value - tag.slope * gap) > rounding
+    if is_bend:
+        is_drawn_in_lines = tag.straight.longest > UNUSUAL * gap
+        _learn_value_rest(tag, tag.straight, tag.stamp - tag.bent + tag.period, stamp, is_drawn_in_lines, every)
+    if is_bend or not move > rounding:  # a level line is another kind of rest
+        tag.bent = stamp
+    tag.slope = (value - tag.value) / gap
+
+
+@njit(cache=True)
 def _learn_value_rest(tag: Any, rest: Any, length: int, ended: int, is_harmless: bool, every: int) -> None:
     """A recipe holds a tag for a whole phase and then steps it, so in batches a long rest is normal the second time."""
     if tag.in_batches and length > rest.longest:
         rest.longest = max(rest.longest, min(length, rest.record))
         if rest.count >= ENOUGH_RESTS:
             rest.record = max(rest.record, length)
+    _judge_ending(rest, length, is_harmless or _is_shut_off(tag))
     _learn_rest(rest, length, ended, length > _frozen_limit(tag, rest, every), is_harmless)
 
 
@@ -336,18 +386,33 @@ def _learn_usual_move(tag: Any, move: float) -> None:
 
 
 @njit(cache=True)
+def _judge_ending(rest: Any, length: int, is_harmless: bool) -> None:
+    """Some outages end near where they began, by chance. So a habit lasts only while most of its rests do."""
+    if rest.count >= ENOUGH_RESTS and length > UNUSUAL * (rest.before_habit or rest.longest):
+        is_a_rhythm = rest.count == rest.last_unusual + 1
+        rest.last_unusual = rest.count
+        rest.credit = min(max(rest.credit + (1 if is_harmless or is_a_rhythm else -1), -MOST_CREDIT), MOST_CREDIT)
+        if rest.before_habit and rest.credit <= 0:
+            rest.longest = rest.before_habit
+            rest.before_habit = 0.0
+
+
+@njit(cache=True)
 def _learn_rest(rest: Any, length: int, ended: int, is_overlong: bool, is_harmless: bool) -> None:
     """An outage must not teach a tag that outages are normal. An overlong rest is a habit only if it comes back."""
     rests_since = rest.count - rest.last_overlong
     has_come_back = rests_since < HABIT or ended - rest.last_overlong_at < PATIENCE * length
+    is_unusual = length > UNUSUAL * rest.longest
     if rest.count < ENOUGH_RESTS:
         rest.longest = max(rest.longest, min(length, rest.record))
         rest.record = max(rest.record, length)
-    elif is_overlong and is_harmless and has_come_back:
-        rest.longest = length
-        rest.is_habit = True
-    elif not is_overlong or rests_since <= SPIKE_LENGTH + 1:  # several in a row are a slower rhythm
-        rest.longest = max(rest.longest * (1 - FADE), min(length, MOST_GROWTH * rest.longest))
+    elif rest.credit > 0 or not is_unusual:
+        if is_unusual:
+            rest.before_habit = rest.before_habit or rest.longest
+        if is_overlong and is_harmless and has_come_back:
+            rest.longest = length
+        elif not is_overlong or rests_since <= SPIKE_LENGTH + 1:  # several in a row are a slower rhythm
+            rest.longest = max(rest.longest * (1 - FADE), min(length, MOST_GROWTH * rest.longest))
     if is_overlong:
         rest.last_overlong = rest.count
         rest.last_overlong_at = ended
@@ -357,8 +422,13 @@ def _learn_rest(rest: Any, length: int, ended: int, is_overlong: bool, is_harmle
 @njit(cache=True)
 def _is_periodic(tag: Any) -> bool:
     """It is sent by the clock, and not on change. So silence does not mean that it is unchanged."""
-    is_bursty = tag.gap.is_habit and tag.gap.longest > PATIENCE * tag.period
+    is_bursty = tag.gap.before_habit > 0 and tag.gap.longest > PATIENCE * tag.period
     return tag.on_time_share > PERIODIC_SHARE and not is_bursty
+
+
+@njit(cache=True)
+def _will_be_heard(tag: Any) -> bool:
+    return tag.gap.count >= ENOUGH_RESTS and _is_periodic(tag)
 
 
 @njit(cache=True)
@@ -399,10 +469,13 @@ def _frozen_limit(tag: Any, rest: Any, every: int) -> int:
 
 
 @njit(cache=True)
-def _is_frozen(tag: Any, every: int) -> bool:
-    if tag.stamp - tag.changed > _frozen_limit(tag, tag.flat, every):
-        return True
-    return tag.stamp - tag.moved > _frozen_limit(tag, tag.still, every) and _may_flicker(tag)
+def _frozen_since(tag: Any, every: int) -> int:
+    """UNLIMITED if it is not frozen."""
+    if tag.stamp - tag.moved > _frozen_limit(tag, tag.still, every) and _may_flicker(tag):
+        return tag.moved
+    if tag.stamp - tag.bent > _frozen_limit(tag, tag.straight, every) and _may_flicker(tag):
+        return tag.bent
+    return tag.changed if tag.stamp - tag.changed > _frozen_limit(tag, tag.flat, every) else UNLIMITED
 
 
 @njit(cache=True)
@@ -426,6 +499,7 @@ def _note_hold(tag: Any, fault: int, tick: int, every: int, hold: Any) -> None:
     if _is_analogue(tag) and _may_flicker(tag):
         _weigh_rest(hold, tick - tag.changed, _chance_of_failure(tag.flat, tag.stamp - tag.changed))
         _weigh_rest(hold, tick - tag.moved, _chance_of_failure(tag.still, tag.stamp - tag.moved))
+        _weigh_rest(hold, tick - tag.bent, _chance_of_failure(tag.straight, tag.stamp - tag.bent))
 
 
 @njit(cache=True)
@@ -468,7 +542,7 @@ def _value_fault(tag: Any, every: int) -> int:
         return HEALTHY  # text and limits are judged as history is read, since what is known of the tag may change
     if tag.outside:
         return SPIKE
-    return FROZEN if _is_frozen(tag, every) else HEALTHY
+    return FROZEN if _frozen_since(tag, every) < UNLIMITED else HEALTHY
 
 
 @njit(cache=True)

@@ -1,10 +1,10 @@
 """Checks each tag against its own past, since many have no other tag that could vouch for them.
 
-Two things break a habit. A *step* is a move far larger than any that the tag has made, while no other tag makes one:
-its meter may have been re-ranged. A *calm* is a stay within a narrow band for far longer than ever before, although
-the readings still jitter: its line may be plugged. There are several bands, since the jitter may be the tag's usual
-noise. A tag leaves a band of width b after a mean time τ, so by the law of diffusion a calm of length t hides a move of
-about b·√(t/τ).
+Two things break a habit. A *step* is a move far larger than any that the tag has made, which the other tags' moves do
+not explain: its meter may have been re-ranged. A *calm* is a stay within a narrow band for far longer than ever before,
+although the readings still jitter: its line may be plugged. There are several bands, since the jitter may be the tag's
+usual noise. A tag leaves a band of width b after a mean time τ, so by the law of diffusion a calm of length t hides a
+move of about b·√(t/τ).
 
 Either may be real. So the reading stands, and is in doubt until the labs have confirmed it. A calm that they
 refute is a frozen tag. Their verdict on a calm lapses in time, so that neither mistake can last.
@@ -16,6 +16,7 @@ import numpy as np
 from numba import njit
 
 from streamid.config.plant import ModelSpec
+from streamid.engine.inputs.relations import Fit
 from streamid.engine.records import Times
 from streamid.models.contract import Flags, Floats
 
@@ -23,10 +24,12 @@ BANDS = (0.5, 1.0, 2.0, 4.0, 8.0)  # in usual moves from tick to tick. White noi
 FEWEST_MOVES = 200  # before a tag is judged
 MOVES_REMEMBERED = 2000
 STEP = 2.0  # times its largest move
-FIRST_MOVES = 30  # after these, its largest move grows by at most
-MOST_GROWTH = 1.25  # at a time, so that one stop of the plant does not blunt the alarm
+FIRST_MOVES = 30  # these may hold a stop of the plant, so only their geometric mean counts
+FIRST_LARGEST = 6.0  # times that mean, as for a normal distribution
+MOST_GROWTH = 1.25  # of the largest move, at a time, so that one stop does not blunt the alarm
 FADE = 1e-4  # of the largest move, at each move
-GROWTH_PER_STEP = 1.05  # so that steps at every tick soon become its moves
+GROWTH_PER_STEP = 1.05  # unless most tags step with it, so that frequent steps soon become its moves
+EXPLAINED = 0.5  # of a step, by the other tags' moves
 HABITUAL_STEPS = 3  # confirmed ones: a fault and its repair are only two
 FEWEST_STAYS = 30  # in a band
 CALM = 1.5  # times its longest stay
@@ -80,10 +83,10 @@ class Habits:
         return self._state["doubt"] > 0
 
     def check(
-        self, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats
+        self, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, fit: Fit, doubts: Floats
     ) -> Flags:
-        """Raises `doubts` where a habit is broken, and returns where a tag is frozen. All but `scales` is by tick."""
-        return _check(self._state, rows, readings, is_armed, is_replaced, scales, doubts)
+        """Raises `doubts` where a habit is broken, and returns where a tag is frozen. The arrays are by tick."""
+        return _check(self._state, rows, readings, is_armed, is_replaced, fit.scale, fit.precision, doubts)
 
     def accept(self) -> None:
         """Labs have confirmed the readings."""
@@ -115,13 +118,28 @@ class Habits:
 
 @njit(cache=True, error_model="numpy")
 def _check(
-    state: Any, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, scales: Floats, doubts: Floats
+    state: Any,
+    rows: Times,
+    readings: Floats,
+    is_armed: bool,
+    is_replaced: Flags,
+    scales: Floats,
+    precision: Floats,
+    doubts: Floats,
 ) -> Flags:
     is_frozen = np.zeros(readings.shape, np.bool_)
+    is_unexplained = np.zeros(len(state), np.bool_)
     for tick in range(len(readings)):
         steps = 0
         for column in range(len(state)):
             steps += _is_step(state[column], rows[tick], readings[tick, column])
+        is_local = 0 < steps <= max(1, len(state) / 2)  # else the whole plant has moved
+        for column in range(len(state)):
+            is_unexplained[column] = (
+                is_local
+                and _is_step(state[column], rows[tick], readings[tick, column])
+                and not _is_explained(state, readings[tick], column, scales, precision)
+            )
         for column in range(len(state)):
             tag = state[column]
             value = readings[tick, column]
@@ -130,7 +148,7 @@ def _check(
                 continue
             is_judged = is_armed and not is_replaced[tick, column]
             has_changed = tag.ticks > 0 and value != tag.value
-            _follow_moves(tag, rows[tick], value, has_changed, is_judged and steps == 1)
+            _follow_moves(tag, rows[tick], value, has_changed, is_local, is_judged and is_unexplained[column])
             tag.step *= is_judged
             hidden = min(_follow_stays(tag, value, has_changed), 2 * scales[column])
             if not 0 < tag.calm <= tag.verdict_until:
@@ -147,18 +165,31 @@ def _is_step(tag: Any, row: int, value: float) -> bool:
     return is_large and tag.moves >= FEWEST_MOVES
 
 
+@njit(cache=True, error_model="numpy")
+def _is_explained(state: Any, readings: Floats, column: int, scales: Floats, precision: Floats) -> bool:
+    """Whether the other tags' moves imply this one's, as in `relations.py`."""
+    implied = 0.0
+    for other in range(len(state)):
+        if other != column and scales[other] > 0 and not np.isnan(readings[other]):
+            implied -= precision[column, other] * (readings[other] - state[other].value) / scales[other]
+    return implied * scales[column] / precision[column, column] / (readings[column] - state[column].value) > EXPLAINED
+
+
 @njit(cache=True, inline="always")
-def _follow_moves(tag: Any, row: int, value: float, has_changed: bool, is_alone: bool) -> None:
+def _follow_moves(tag: Any, row: int, value: float, has_changed: bool, is_local: bool, is_unexplained: bool) -> None:
     if _is_step(tag, row, value):
-        tag.largest_move *= GROWTH_PER_STEP
-        if is_alone:
+        if is_local:
+            tag.largest_move *= GROWTH_PER_STEP
+        if is_unexplained:
             tag.step += value - tag.value
     elif has_changed:
         move = abs(value - tag.value) / np.sqrt(max(row - tag.changed_at, 1))
-        if tag.moves >= FIRST_MOVES:
-            move = min(move, MOST_GROWTH * tag.largest_move)
         tag.moves += 1
-        if not tag.calm:
+        if tag.moves <= FIRST_MOVES:
+            tag.usual_move = move ** (1 / tag.moves) * tag.usual_move ** (1 - 1 / tag.moves)
+            tag.largest_move = FIRST_LARGEST * tag.usual_move
+        elif not tag.calm:
+            move = min(move, MOST_GROWTH * tag.largest_move)
             tag.largest_move = max(tag.largest_move * (1 - FADE), move)
             tag.usual_move += (move - tag.usual_move) / min(tag.moves, MOVES_REMEMBERED)
     if abs(tag.step) <= tag.largest_move:  # it is back

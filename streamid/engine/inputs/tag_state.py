@@ -7,14 +7,16 @@ import numpy as np
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 
-RESTS = ("gap", "flat", "still")
+RESTS = ("gap", "flat", "still", "straight")
 _REST = [
     ("count", "i8"),
     ("longest", "f8"),  # that is usual
     ("record", "f8"),  # the longest of the first ENOUGH_RESTS. It may have been an outage, so the second counts
     ("last_overlong", "i8"),  # its `count`
     ("last_overlong_at", "i8"),
-    ("is_habit", "i8"),  # overlong ones have been taken for normal
+    ("before_habit", "f8"),  # 0, or what `longest` was before unusual ones were taken for normal
+    ("credit", "i8"),  # of the unusual ones: how many more ended harmlessly than in a jump
+    ("last_unusual", "i8"),  # its `count`
 ]
 LEARNED = [
     ("value", "f8"),
@@ -47,6 +49,8 @@ LEARNED = [
     ("moved", "i8"),  # when it last left `still_band` around `still_at`
     ("still_at", "f8"),
     ("still_band", "f8"),
+    ("slope", "f8"),  # between its last two readings
+    ("bent", "i8"),  # when it last left a straight line
     ("mean", "f8"),  # since the last tick, if `last_averaged` lasts until the next
     ("last_averaged", "f8"),  # the newest reading that counts towards that, or NaN
     ("last_mean", "f8"),  # of the last tick

@@ -109,6 +109,7 @@ class Learner:
             self._bring_into_force(result, before)
             if not result.lab.retract:
                 self._place(result, announce=True)
+                self._withdraw_early_slips(result.output, result.lab.due)
                 self._look_for_copies(result)
                 self._infer_times(result)
             self._shelve_spare(result.output)
@@ -393,6 +394,15 @@ class Learner:
             extra_variance=result.extra_variance if result.tolerance else 0.0,
             batch=batch,
         )
+
+    def _withdraw_early_slips(self, output: str, time: int) -> None:
+        for identity, residual in self._doubts[output].early_slips().items():
+            result = self._ledger.results[output, identity]
+            if not result.accepted:
+                result.trusted = False
+                result.residual = residual
+                self._disown_forecasts(result, result.lab.due, time)
+                self._place(result)
 
     def _look_for_copies(self, result: Result) -> None:
         tags = self._features.tags

@@ -7,8 +7,11 @@ overrule it. Suspects are the plant when they:
 - recur to one side, as the peaks of an impurity do; or
 - were all sampled at one extreme of some input, as in a flood.
 
-A result that fits once its decimal point is moved needs more: it never counts as a recurrence, nor is it explained by
-its inputs alone. The guess that the plant was stopped is overruled likewise, by ordinary results in a row.
+A *slip* is a result that fits once its decimal point is moved, or a placeholder such as 0 or 999. It needs more: a
+longer run, it never counts as a recurrence, nor is it explained by its inputs alone. The first results have no forecast
+to be judged by, so slips among them are looked for in hindsight.
+
+The guess that the plant was stopped is overruled likewise, by ordinary results in a row.
 """
 
 from typing import NamedTuple
@@ -27,10 +30,14 @@ WILD_SPREADS = 3.0  # standard deviations of the recent results
 BEYOND_PEAKS = 1.5  # times the second highest recent peak: what the output has done twice, it can do again
 ROUGH_LABS = 5  # the limits are twice as wide with so many results, since they are rough at first
 ENOUGH_SUSPECTS = 3  # in a row, or to one side among the recent results
+ENOUGH_SLIPS = 6  # in a row
 AGREEMENT = 2.0  # two residuals agree within this factor
 COINCIDENCE = 0.01  # the chance that typing errors would all fall at one extreme of some input
 MOVING = 0.75  # of the usual change between two results
 SLIPS = 10.0 ** np.array([-3, -2, -1, 1, 2, 3])
+PLACEHOLDERS = (0, 99, 999, 9999, 99999)
+HINDSIGHT = range(6, 11)  # counts of results at which the first ones are looked at again
+HINDSIGHT_RANGES = 3.0  # of the other results: how far a slip lies from their middle
 SLIP_WIDTHS = 2.0  # of the interval: how near the forecast a result must come once its decimal point is moved
 
 
@@ -80,6 +87,19 @@ class Doubts:
             found = found or self._same_side(newcomer)
         return [*found, newcomer.result] if found or self._is_explained_alone(newcomer) else []
 
+    def early_slips(self) -> dict[str, float]:
+        """The residuals of the trusted results that the others now show to be slips, by identity."""
+        if len(self._trusted) not in HINDSIGHT:
+            return {}
+        values = self._trusted.recent.values
+        middle = float(np.median(values))
+        width = float(np.ptp(values[np.argsort(abs(values - middle))[: len(values) * 4 // 5]]))
+        return {
+            point.key: point.value - middle
+            for point in self._trusted.points
+            if abs(point.value - middle) > HINDSIGHT_RANGES * width and _would_fit(point.value, middle, 2 * width)
+        }
+
     def overrule_a_stop(self, result: Result) -> list[Result]:
         """For a result sampled while the plant seemed stopped: it and those before it, once they show that it ran.
 
@@ -112,7 +132,8 @@ class Doubts:
             if not (suspect.residual and 1 / AGREEMENT <= newcomer.residual / suspect.residual <= AGREEMENT):
                 break
             agreeing.insert(0, suspect)
-        return agreeing if newcomer.trusted or len(agreeing) + 1 >= ENOUGH_SUSPECTS else []
+        enough = ENOUGH_SLIPS if _is_slip(newcomer) else ENOUGH_SUSPECTS
+        return agreeing if newcomer.trusted or len(agreeing) + 1 >= enough else []
 
     def _same_side(self, newcomer: Suspect) -> list[Result]:
         since = self._trusted.recent.sampled_at[0]
@@ -149,7 +170,11 @@ def has_misled(result: Result, before: Lab) -> bool:
 
 
 def _is_slip(result: Result) -> bool:
-    """An interval that reaches down to zero would fit any number with its point moved, and so shows no slip."""
-    expected = result.value - result.residual
-    tolerance = min(SLIP_WIDTHS * result.forecast.width, abs(expected) / 2)
-    return result.forecast.width < abs(expected) and bool((abs(result.value * SLIPS - expected) <= tolerance).any())
+    return _would_fit(result.value, result.value - result.residual, result.forecast.width)
+
+
+def _would_fit(value: float, expected: float, width: float) -> bool:
+    """If it were typed right. An interval that reaches down to zero would fit any number, and so shows no slip."""
+    tolerance = min(SLIP_WIDTHS * width, abs(expected) / 2)
+    fits = abs(value) in PLACEHOLDERS or bool((abs(value * SLIPS - expected) <= tolerance).any())
+    return fits and width < abs(expected)

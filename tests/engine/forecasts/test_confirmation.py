@@ -50,6 +50,17 @@ def test_it_is_not_good_until_a_lab_confirms_it_and_a_reload_changes_nothing(how
     assert {at(LOST), at(274)} <= set(series.time[np.array(series.quality) == "good"])
 
 
+@pytest.mark.parametrize("step", [0, -55])
+def test_a_gateway_that_was_away_is_a_lost_link_too(step):
+    plant = set_point_plant(step)
+    bench = go_on(Bench(clock="wall"), plant, 0, LOST - 10)
+    for tick in range(LOST - 10, LOST + 6):
+        bench.step(now=at(tick))
+    series = go_on(bench, plant, LOST + 6, 300).series()
+    good_since = series.time[(np.array(series.quality) == "good") & (series.time > at(LOST))]
+    assert UNCONFIRMED in series.reasons[-28] and bool(len(good_since)) == (not step)
+
+
 def test_a_retained_message_confirms_it_at_once():
     plant = set_point_plant(step=0)
     bench = go_on(Bench(clock="wall"), plant, 0, LOST + 1)

@@ -60,8 +60,9 @@ def test_readings_that_fall_ever_further_behind_are_not_good():
     assert "feed arrives with old stamps" in series.reasons[-1] and "good" not in series.quality[-35:]
 
 
-def test_a_clock_that_is_set_back_is_a_guess_until_labs_have_confirmed_it():
-    series = live(Plant(380), skew=lambda tick: -2 * MINUTE * (tick >= 301)).series()
+@pytest.mark.parametrize("minutes", [2, 15, 60])
+def test_a_clock_that_is_set_back_is_a_guess_until_labs_have_confirmed_it(minutes):
+    series = live(Plant(380), skew=lambda tick: -minutes * MINUTE * (tick >= 301)).series()
     delayed = np.flatnonzero([any("slow clock" in reason for reason in reasons) for reasons in series.reasons])
     assert delayed[0] == 303 and "good" not in series.quality[301:334] and "good" in series.quality[334:370]
 

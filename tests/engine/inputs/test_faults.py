@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamid.engine.records import HISTORICAL, LASTING, UNKNOWN_AGE
-from tests.bench import MODEL, Bench, Plant, at, rms, run, wander
+from tests.bench import MODEL, Bench, Plant, at, lab, misled, rms, run, wander
 
 
 @pytest.mark.parametrize(
@@ -84,6 +84,51 @@ def test_an_outage_does_not_blunt_the_next_alarm():
     assert "speed is stale" in run(plant, rows=rows, labs=[]).series().reasons[2540]
 
 
+def slow_plant(ticks):
+    plant = Plant(ticks, lab_every=40)
+    feed, speed, power = wander(np.random.default_rng(0), ticks, 3, time_constant=40)
+    plant.sensors = {"feed": 100 + 3 * feed, "speed": 900 + 30 * speed, "power": 3000 + 50 * power}
+    plant.y = 50 + 6 * feed - 3 * speed
+    return plant
+
+
+@pytest.mark.parametrize("length", [8, 30])
+@pytest.mark.parametrize("kind", ["silent", "flat", "filled by a line"])
+def test_dropouts_never_become_normal_however_often_they_come(kind, length):
+    plant = slow_plant(4000)
+    feed = plant.sensors["feed"]
+    starts = range(900, 3900, 100)
+    for start in starts:
+        end = feed[start + length] if kind == "filled by a line" else feed[start]
+        feed[start : start + length] = np.linspace(feed[start], end, length, endpoint=False)
+    is_out = np.isin(np.arange(4000), [start + age for start in starts for age in range(1, length)])
+    series = run(plant, rows=plant.rows(silent=lambda tag, tick: (tag, kind) == ("feed", "silent") and is_out[tick]))
+    series = series.series()
+    late = [start + age for start in starts[-15:] for age in range(5, length)]
+    assert np.mean([misled(series, plant, slice(tick, tick + 1)) for tick in late]) < 0.1
+    assert np.mean([series.quality[start - 5] == "good" for start in starts]) > 0.8
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_tag_may_take_up_a_far_slower_rhythm(is_silent):
+    plant = slow_plant(2000)
+    ticks = np.arange(2000)
+    updated = np.where(ticks < 500, ticks, ticks // 15 * 15)
+    plant.sensors["power"] = plant.sensors["power"][updated]
+    rows = plant.rows(silent=lambda tag, tick: is_silent and tag == "power" and updated[tick] != tick)
+    assert not any(
+        "power" in reason for each in run(plant, rows=rows, labs=[]).series().reasons[800:] for reason in each
+    )
+
+
+def test_a_tag_that_the_historian_always_draws_in_lines_is_not_frozen():
+    plant = slow_plant(3000)
+    corners = np.cumsum(np.random.default_rng(1).geometric(0.1, 400))
+    corners = corners[corners < 3000]
+    plant.sensors["power"] = np.interp(np.arange(3000), corners, plant.sensors["power"][corners])
+    assert not any("power is frozen" in reasons for reasons in run(plant, labs=[]).series().reasons)
+
+
 def test_an_input_that_never_moved_barely_moves_the_forecast_when_it_does():
     plant = Plant(700, lab_every=1)
     plant.sensors["power"] = np.where(np.arange(700) < 650, 72.0, 73.0)
@@ -117,6 +162,20 @@ def test_silence_means_unchanged_only_while_the_source_says_so():
     bench.engine.lose_link()
     bench.step(plant.rows(151, 153, lambda tag, _: tag == "speed"))
     assert "speed is bad at its source" in bench.series().reasons[-1]
+
+
+@pytest.mark.parametrize("routine", ["no samples at weekends", "all reported next morning"])
+def test_a_pause_that_belongs_to_the_labs_routine_is_not_overdue(routine):
+    hours = np.arange(2, 24 * 24, 2)  # from a Monday to a Wednesday
+    if routine == "no samples at weekends":
+        labs = [lab(60 * hour, 50.0) for hour in hours[hours // 24 % 7 < 5].tolist()]
+    else:
+        labs = [lab(60 * hour, 50.0, reported=60 * (hour // 24 * 24 + 32)) for hour in hours.tolist()]
+    plant = Plant(24 * 28)
+    rows = [(tag, at(60 * hour), values[hour]) for hour in range(24 * 28) for tag, values in plant.sensors.items()]
+    reasons = run(plant, MODEL.replace('"1m"', '"1h"').replace('"4m"', '"2h"'), rows, labs).series().reasons
+    overdue = np.flatnonzero(["the next lab result is overdue" in each for each in reasons])
+    assert 24 * 24 < overdue[overdue > 24 * 10][0] <= 24 * 25 + 12
 
 
 def test_overdue_labs_and_a_model_worse_than_the_last_lab_are_reasons():

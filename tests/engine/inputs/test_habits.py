@@ -58,6 +58,23 @@ def test_a_re_ranged_meter_is_not_good_before_the_lab_shows_it_and_no_restart_cl
     series.same_as(run(plant).series())
 
 
+@pytest.mark.parametrize("stops", [[10], range(200, 1300, 150)], ids=["at the start", "many"])
+def test_stops_of_the_plant_do_not_blunt_the_alarm(stops):
+    plant = stepped(is_real=False)
+    for values in plant.sensors.values():
+        values += 100 * (values.min() < 0)
+        for tick in stops:
+            values[tick + 1 : tick + 9] = np.linspace(0.01, 0.02, 8)
+    assert BROKEN in run(plant).series().reasons[START + 2]
+
+
+def test_a_step_of_an_unrelated_tag_is_no_excuse():
+    plant = stepped(is_real=False)
+    (plant.sensors["level"],) = wander(np.random.default_rng(9), TICKS, 1, time_constant=60)
+    plant.sensors["power"][START + 1 :] -= 2 * np.sign(plant.sensors["power"][START])
+    assert BROKEN in run(plant, MODEL.replace('"power"', '"power", "level"')).series().reasons[START + 2]
+
+
 def test_a_real_step_passes_at_once_and_is_good_after_two_labs():
     plant = stepped(is_real=True)
     series = run(plant).series()

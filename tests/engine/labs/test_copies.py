@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.interpolate import CubicSpline, PchipInterpolator
+from scipy.signal import lfilter
 
-from tests.bench import MODEL, Plant, lab, misled, rms, run
+from tests.bench import MODEL, Plant, lab, misled, rms, run, wander
 
 TEXT = MODEL.replace('"power"', '"power", "ai"')
 TICKS = np.arange(400)
@@ -22,8 +24,9 @@ def held(values):
         lambda results: np.interp(TICKS, SAMPLED, results),
         lambda results: np.where(TICKS < 150, 0, held(results)),
         lambda results: np.roll(held(results), -4),
+        lambda results: np.exp(held(results) / 3),
     ],
-    ids=["dated back", "in another unit, rounded", "interpolated", "begun late", "dated too early"],
+    ids=["dated back", "in another unit, rounded", "interpolated", "begun late", "dated too early", "on another scale"],
 )
 def test_a_copy_is_found_left_out_and_named(copy):
     plant = Plant(400)
@@ -33,6 +36,37 @@ def test_a_copy_is_found_left_out_and_named(copy):
     assert rms(series.value[300:] - plant.y[300:399]) < 0.4 and series.quality[300:].count("good") > 80
     assert bench.view.all_scores("y").score.rmse > 0.25  # the lab's own noise is 0.3
     assert bench.restart().view.lab_copies == {"ai": "y"} and bench.view.inputs()[-1].health == "lab_copy"
+
+
+@pytest.mark.parametrize(
+    ("lab_every", "draw"),
+    [
+        (24, lambda ticks, sampled, results: np.interp(ticks + 2, sampled, results)),
+        (24, lambda ticks, sampled, results: np.interp(ticks - 2, sampled, results).round(2)),
+        (24, lambda ticks, sampled, results: PchipInterpolator(sampled, results)(ticks)),
+        (24, lambda ticks, sampled, results: CubicSpline(sampled, results)(ticks)),
+        (2, np.interp),
+    ],
+    ids=["early", "late", "monotone cubic", "spline", "a row between samples"],
+)
+def test_a_copy_that_is_drawn_as_any_curve_is_found(lab_every, draw):
+    plant = Plant(20 * lab_every, lab_every=lab_every)
+    sampled = np.arange(0, plant.ticks, lab_every)
+    plant.sensors["ai"] = draw(np.arange(plant.ticks), sampled, (plant.y + plant.noise)[sampled])
+    assert run(plant, TEXT).view.lab_copies == {"ai": "y"}
+
+
+@pytest.mark.parametrize("kind", ["slow", "stepped after each sample"])
+def test_a_smooth_sensor_with_no_noise_is_no_curve(kind):
+    plant = Plant(1500, lab_every=24)
+    (moves,) = wander(np.random.default_rng(0), 1500, 1, time_constant=30)
+    if kind == "slow":
+        smooth = lfilter([0.05], [1, -0.95], lfilter([0.05], [1, -0.95], moves))
+    else:
+        smooth = lfilter([0.15], [1, -0.85], moves[(np.arange(1500) - 1) // 24 * 24])
+    plant.sensors["ai"] = smooth
+    plant.y = 50 + 20 * smooth
+    assert not run(plant, TEXT).view.lab_copies
 
 
 @pytest.mark.parametrize("late_by", [3, 7, 14, None], ids=["3", "7", "14", "a sensor now"])

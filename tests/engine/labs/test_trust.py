@@ -43,6 +43,33 @@ def test_a_slipped_decimal_point_is_caught_however_often_and_is_scored(factor):
         assert score.rmse > 10 > score.without_suspects.rmse
 
 
+@pytest.mark.parametrize("typed", [lambda value: 10 * value, lambda value: 0.0, lambda value: 999.0])
+def test_a_few_slips_in_a_row_are_no_step_but_many_are(typed):
+    plant = Plant(600)
+    for count, status in ((5, "suspect"), (6, "learned")):
+        slips = range(300, 300 + 10 * count, 10)
+        labs = [replace(e, value=typed(e.value)) if int(e.sample_id[1:]) in slips else e for e in plant.labs()]
+        assert set(statuses(run(plant, labs=labs), slips)) == {status}
+
+
+@pytest.mark.parametrize(("tick", "factor"), [(10, 10), (20, 100), (30, 0.01), (20, 0)])
+def test_a_slip_among_the_first_results_is_found_in_hindsight(tick, factor):
+    plant = Plant(400)
+    plant.y += 150
+    labs = [replace(e, value=factor * e.value) if e.sample_id == f"S{tick}" else e for e in plant.labs()]
+    bench = run(plant, labs=labs)
+    assert rms(bench.series().value[150:] - plant.y[150:399]) < 0.6
+    assert [result.identity for result in bench.store.results("m") if result.status != "learned"] == [f"id:S{tick}"]
+    assert bench.restart().status(f"S{tick}") == "suspect"
+
+
+def test_an_early_flood_is_no_slip():
+    plant = Plant(200)
+    values = [0.05, 1.2, 0.2, 0.08, 0.12, 0.06, 0.15, 0.1, 0.07, 0.18]
+    bench = run(plant, labs=[lab(10 * (1 + place), value) for place, value in enumerate(values)])
+    assert bench.status("S20") == "learned"
+
+
 def test_a_slip_that_lands_among_another_grades_results_is_caught():
     plant = Plant(800)
     is_heavy = np.arange(800) // 100 % 2 == 1
