@@ -22,12 +22,19 @@ def ensure_writable_cache() -> None:
 
 
 def forget_stale_kernels(package: Path = Path(__file__).parent) -> None:
-    """pip leaves the old version's cache in place, and Numba fails on an index that names a class which is gone."""
-    for index in package.rglob("*.nbi"):
-        module, _, _ = index.name.partition(".")
+    """Those that are older than any file of their folder, since Numba watches only a kernel's own.
+
+    Also, pip leaves the old version's cache in place, and Numba fails on an index that names a class which is gone.
+    """
+    now = time.time()
+    for cache in package.rglob("__pycache__"):
         with suppress(OSError):  # read-only, or another process was first
-            if index.stat().st_mtime < (index.parent.parent / f"{module}.py").stat().st_mtime <= time.time():
-                index.unlink()
+            if indexes := list(cache.glob("*.nbi")):
+                changes = (source.stat().st_mtime for source in cache.parent.glob("*.py"))
+                newest = max((change for change in changes if change <= now), default=0)
+                for index in indexes:
+                    if index.stat().st_mtime < newest:
+                        index.unlink(missing_ok=True)
 
 
 def _can_hold_files(folder: Path) -> bool:

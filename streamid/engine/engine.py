@@ -13,7 +13,7 @@ from streamid.engine.backfill import Backfill
 from streamid.engine.failures import OnFailure, raise_failure
 from streamid.engine.forecasts.tuned import Submit, run_now
 from streamid.engine.inputs.clock import FAR_AHEAD, Clock, ClockState
-from streamid.engine.inputs.sensors import arrivals_of
+from streamid.engine.inputs.tags.sensors import arrivals_of
 from streamid.engine.labs.shifting import shifted
 from streamid.engine.model import Model
 from streamid.engine.records import Forecasts, Lab, Readings, Receipt

@@ -41,8 +41,8 @@ from streamid.engine.inputs.features import Features
 from streamid.engine.inputs.history import TickHistory
 from streamid.engine.inputs.movement import HeldValues, Movement
 from streamid.engine.inputs.rows import Rows
-from streamid.engine.inputs.sensors import Scan, Sensors
-from streamid.engine.inputs.tag_state import Arrivals
+from streamid.engine.inputs.tags.sensors import Scan, Sensors
+from streamid.engine.inputs.tags.state import Arrivals
 from streamid.engine.inputs.windows import TICKS_AT_ONCE, WindowRing
 from streamid.engine.labs.copies import Copy
 from streamid.engine.labs.filing import Clerk

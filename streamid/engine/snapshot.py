@@ -18,7 +18,7 @@ from streamid.engine.archive import Block, EarlierForecast, Place, Result, posit
 from streamid.engine.batches.log import Batch
 from streamid.engine.failures import FailureKind
 from streamid.engine.forecasts.scores import ResultPoint, Score, Scorecard
-from streamid.engine.inputs.faults import FAULT_NAMES, HEALTHY, MISSING
+from streamid.engine.inputs.tags.faults import FAULT_NAMES, HEALTHY, MISSING
 from streamid.engine.issued import NOT_ISSUED, Issued
 from streamid.engine.labs.shelf import shelved_point
 from streamid.engine.qualities import QUALITIES, Quality

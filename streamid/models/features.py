@@ -51,7 +51,7 @@ def bend(z: Floats, knee: float) -> Floats:
     return each_alone.features(flat, np.zeros(len(z))).reshape(z.shape)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # it stores nothing: see `gp/factorisation.py`
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # it stores nothing: see `gp/triangular.py`
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for j in range(len(a)):

@@ -13,7 +13,7 @@ from streamid.config.settings import Settings, model_settings
 from streamid.engine.backfill import RELATIONS, copy_states
 from streamid.engine.engine import CLOCK_STATE, Engine
 from streamid.engine.inputs.clock import ClockState
-from streamid.engine.inputs.sensors import as_if_sent_on_change
+from streamid.engine.inputs.tags.sensors import as_if_sent_on_change
 from streamid.engine.model import Checkpoint
 from streamid.engine.records import Lab, Receipt
 from streamid.errors import RunError

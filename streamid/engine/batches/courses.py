@@ -10,9 +10,9 @@ from streamid.config.formulas import operands_of
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import Archive
 from streamid.engine.forecasts.tuned import digest
-from streamid.engine.inputs.faults import LAGGING
 from streamid.engine.inputs.features import Features
 from streamid.engine.inputs.history import TickHistory
+from streamid.engine.inputs.tags.faults import LAGGING
 from streamid.models.batches.course import SEGMENT_ENDS, SEGMENT_STARTS, SINGLE_TICKS, segments_by
 from streamid.models.contract import Floats
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import Archive
-from streamid.engine.inputs.faults import RETAINED
 from streamid.engine.inputs.history import TickHistory
 from streamid.engine.inputs.rows import Rows
+from streamid.engine.inputs.tags.faults import RETAINED
 from streamid.values.labels import is_label
 from streamid.values.numbers import id_text, reading_value
 from streamid.values.times import FOREVER, NEVER

@@ -19,8 +19,8 @@ from streamid.engine.forecasts.predictor import Predictor
 from streamid.engine.forecasts.reading_doubts import NO_TAG, ReadingDoubts
 from streamid.engine.forecasts.series import ResultSeries
 from streamid.engine.forecasts.stops import find_stops, steady_levels, working_ranges
-from streamid.engine.inputs.faults import FAULT_NAMES, FROZEN, HEALTHY, LAGGING
 from streamid.engine.inputs.features import Features, PlantState
+from streamid.engine.inputs.tags.faults import FAULT_NAMES, FROZEN, HEALTHY, LAGGING
 from streamid.engine.inputs.windows import TickInputs
 from streamid.engine.qualities import BAD
 from streamid.engine.reasons import Cause, Reason, Reasons

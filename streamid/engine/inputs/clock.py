@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from numba import njit
 
-from streamid.engine.inputs.faults import STALE_TICKS
+from streamid.engine.inputs.tags.rests import STALE_TICKS
 from streamid.engine.records import Readings, Times
 from streamid.values.times import MINUTE, NEVER, SECOND
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import Archive, positions
-from streamid.engine.inputs.faults import FROZEN, HEALTHY
 from streamid.engine.inputs.features import Features
 from streamid.engine.inputs.habits import Habits
 from streamid.engine.inputs.relations import VIEWS, Findings, Fit, Sums, Watch, check_rows
 from streamid.engine.inputs.rows import Rows
+from streamid.engine.inputs.tags.faults import FROZEN, HEALTHY
 from streamid.engine.records import Times
 from streamid.models.contract import Flags
 from streamid.values.numbers import LARGEST_NUMBER

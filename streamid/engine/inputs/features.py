@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from streamid.config.formulas import Expression, operands_of
 from streamid.config.plant import InputSpec, ModelSpec
-from streamid.engine.inputs.faults import BAD, HEALTHY, INCALCULABLE, LAGGING, OUT_OF_RANGE
 from streamid.engine.inputs.rows import Rows
+from streamid.engine.inputs.tags.faults import BAD, HEALTHY, INCALCULABLE, LAGGING, OUT_OF_RANGE
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 from streamid.values.labels import is_label, label_code

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.archive import BLOCK_ROWS, Archive, Block, positions
-from streamid.engine.inputs.faults import ANY_FAULT, HEALTHY, LAGGING
 from streamid.engine.inputs.rows import Rows
-from streamid.engine.inputs.sensors import blank_rows
+from streamid.engine.inputs.tags.faults import ANY_FAULT, HEALTHY, LAGGING
+from streamid.engine.inputs.tags.sensors import blank_rows
 from streamid.engine.issued import Issued, blank_figures
 from streamid.engine.records import Times
 from streamid.models.contract import Floats

@@ -12,12 +12,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from streamid.config.plant import ModelSpec
-from streamid.engine.inputs.faults import LAGGING, MISSING
 from streamid.engine.inputs.features import BLIP, Features, PlantState, plant_states
 from streamid.engine.inputs.history import TickHistory
 from streamid.engine.inputs.movement import HeldValues
 from streamid.engine.inputs.rows import Rows
 from streamid.engine.inputs.span_means import SpanMeans, run_start
+from streamid.engine.inputs.tags.faults import LAGGING, MISSING
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 from streamid.values.times import FOREVER, NEVER

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.failures import FAILURE_KINDS
-from streamid.engine.inputs.faults import FAULT_NAMES, HEALTHY
+from streamid.engine.inputs.tags.faults import FAULT_NAMES, HEALTHY
 from streamid.engine.qualities import QUALITIES
 from streamid.engine.reasons import Cause, Reason
 from streamid.engine.snapshot import InputSnapshot, OutputSnapshot

@@ -14,9 +14,8 @@ from numba import njit
 from scipy.linalg import blas, lapack
 
 from streamid.models.contract import Floats
-from streamid.models.gp.factorisation import FADED, FARTHEST, Complexes, Covariance
-
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+from streamid.models.gp.covariance import FADED, FARTHEST, Complexes, Covariance
+from streamid.models.gp.triangular import compiled
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,6 @@ class _Terms(NamedTuple):
     noise: float
     amplitudes: Complexes  # the first is of the gains' drift
     decays: Complexes  # (drift terms, labs): e^(−rate·Δt) since the lab before
-    faded: float
-    farthest: float
 
 
 def evidence(covariance: Covariance, data: Data) -> Evidence | None:
@@ -68,8 +65,6 @@ def evidence(covariance: Covariance, data: Data) -> Evidence | None:
         noise=covariance.noise,
         amplitudes=covariance.drift_amplitudes,
         decays=np.exp(-covariance.drift_rates[:, None] * np.diff(data.times, prepend=data.times[0])),
-        faded=FADED,
-        farthest=FARTHEST,
     )
     matrix = np.empty_like(g)
     exponentials = np.empty_like(g)
@@ -106,7 +101,7 @@ def _by_log_weights(weighted: Floats, by_gram: Floats) -> Floats:
     return np.einsum("fi,if->f", blas.dtrmm(2.0, by_gram.T, weighted.T, side=1), weighted)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # it stores nothing: see `factorisation.py`
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # it stores nothing: see `triangular.py`
 def _sums(weights: Floats, terms: Floats, factors: Floats, count: int) -> tuple[float, float]:
     """Of weight·term, and of weight·term·factor."""
     plain = scaled = 0.0
@@ -116,19 +111,19 @@ def _sums(weights: Floats, terms: Floats, factors: Floats, count: int) -> tuple[
     return plain, scaled
 
 
-@_compiled
-def _advance(real: Floats, imaginary: Floats, decay: complex, faded: float, i: int) -> None:
+@compiled
+def _advance(real: Floats, imaginary: Floats, decay: complex, i: int) -> None:
     """From e^(−rate·Δt) between lab i − 1 and each earlier one, to the same for lab i."""
     for j in range(i):
         a, b = real[j], imaginary[j]
-        alive = abs(a) + abs(b) > faded
+        alive = abs(a) + abs(b) > FADED
         real[j] = a * decay.real - b * decay.imag if alive else 0.0
         imaginary[j] = a * decay.imag + b * decay.real if alive else 0.0
     real[i] = 1.0
     imaginary[i] = 0.0
 
 
-@_compiled
+@compiled
 def _assemble(
     terms: _Terms, g: Floats, h: Floats, extra_noise: Floats, jumps: Floats, matrix: Floats, exponentials: Floats
 ) -> None:
@@ -140,7 +135,7 @@ def _assemble(
     for i in range(count):
         row = matrix[i]
         for term, amplitude in enumerate(terms.amplitudes):
-            _advance(real[term], imaginary[term], terms.decays[term, i], terms.faded, i)
+            _advance(real[term], imaginary[term], terms.decays[term, i], i)
             if term == 0:
                 for j in range(i + 1):
                     row[j] = 1 + jumps[j] + g[i, j] * (terms.linear + amplitude.real * real[term, j])
@@ -151,12 +146,12 @@ def _assemble(
             own_h[i] = h[i, i]
             for j in range(i + 1):
                 r = np.sqrt(3 * max(own_h[i] + own_h[j] - 2 * h[i, j], 0.0))
-                exponentials[i, j] = np.exp(-min(r, terms.farthest))
+                exponentials[i, j] = np.exp(-min(r, FARTHEST))
                 row[j] += terms.kernel * (1 + r) * exponentials[i, j] + terms.quadratic * h[i, j] ** 2
         row[i] += terms.noise + extra_noise[i]
 
 
-@_compiled
+@compiled
 def _differentiate(
     terms: _Terms, times: Floats, g: Floats, h: Floats, exponentials: Floats, inverse: Floats, dual: Floats
 ) -> tuple[float, float, float, float, Complexes, Complexes]:
@@ -185,7 +180,7 @@ def _differentiate(
         times_g, _ = _sums(by_entry, g[i], ages, i + 1)
         by_linear += times_g
         for term, amplitude in enumerate(terms.amplitudes):
-            _advance(real[term], imaginary[term], terms.decays[term, i], terms.faded, i)
+            _advance(real[term], imaginary[term], terms.decays[term, i], i)
             by_term = by_entry if term else by_gain_variance
             real_sum, real_aged = _sums(by_term, real[term], ages, i + 1)
             imaginary_sum, imaginary_aged = _sums(by_term, imaginary[term], ages, i + 1)

@@ -21,8 +21,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from streamid.models.contract import Floats, Tuning
+from streamid.models.gp.covariance import Covariance
 from streamid.models.gp.evidence import Data, Evidence, evidence
-from streamid.models.gp.factorisation import JUMP, Covariance
+from streamid.models.gp.factorisation import JUMP
 from streamid.models.gp.lags import Spans
 from streamid.models.gp.process import Process
 from streamid.models.gp.variants import Variant

@@ -21,8 +21,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamid.models.contract import Floats
-from streamid.models.gp import factorisation
-from streamid.models.gp.factorisation import Covariance, Gap, LabTable
+from streamid.models.gp import factorisation, triangular
+from streamid.models.gp.covariance import Covariance, Gap, LabTable
 
 _NOTHING = np.empty(0)
 TYPICAL_LABS = 15  # the newest labs, whose median innovation variance stands for the next one's
@@ -95,13 +95,13 @@ class Process:
         """L⁻¹ applied to each of (rows, labs)."""
         whitened = np.array(rows, order="C")
         for row in whitened:
-            factorisation.solve_forward(self._factor, row)
+            triangular.solve_forward(self._factor, row)
         return whitened
 
     def dual(self, whitened: Floats) -> Floats:
         """L⁻ᵀ applied to it: each lab's weight in a forecast."""
         dual = whitened.copy()
-        factorisation.solve_backward(self._factor, dual)
+        triangular.solve_backward(self._factor, dual)
         return dual
 
     def predict(

@@ -19,7 +19,7 @@ FORGETTING = 0.995
 RIDGE = 1.0  # on the slopes, in samples of full weight
 
 
-_summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # see `gp/factorisation.py`
+_summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # see `gp/triangular.py`
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.inputs.movement import Movement
-from streamid.engine.inputs.tag_state import HOLD
+from streamid.engine.inputs.tags.state import HOLD
 from tests.bench import MODEL, Bench, Plant, run
 
 SPEC = ModelSpec(inputs=["a"], outputs=["y"], every="1s", memory="20s")

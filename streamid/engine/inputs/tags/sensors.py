@@ -1,4 +1,4 @@
-"""Each tag's newest reading and its health, sampled at every tick. `faults.py` has the rules."""
+"""Each tag's newest reading and its health, sampled at every tick. `scan.py` has the loop."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamid.config.plant import InputSpec, ModelSpec
-from streamid.engine.inputs import faults
-from streamid.engine.inputs.faults import MISSING, MOST_GRADE_NUMBERS
 from streamid.engine.inputs.rows import Rows
-from streamid.engine.inputs.tag_state import (
+from streamid.engine.inputs.tags.faults import MISSING
+from streamid.engine.inputs.tags.rests import ANALOGUE_SHARE, HABIT
+from streamid.engine.inputs.tags.scan import MOST_GRADE_NUMBERS, sample, scan
+from streamid.engine.inputs.tags.state import (
     CONFIGURED,
     FAILURE,
     HOLD,
@@ -80,7 +81,7 @@ class Sensors:
         self.state["high"] = -np.inf
         self.state["smallest_move"] = np.inf
         for rest in RESTS:
-            self.state[rest]["last_overlong"] = -faults.HABIT
+            self.state[rest]["last_overlong"] = -HABIT
         self.state["in_batches"] = spec.batch is not None
         self._every = spec.every
         self._names = list(settings)
@@ -131,7 +132,7 @@ class Sensors:
         )
         categories_before = self.state["names_grades"].tobytes()
         stretch = Stretch(position, tick, self._every, end, pause)
-        position, ticks, lates = faults.scan(self._tags, arrivals, stretch, found)
+        position, ticks, lates = scan(self._tags, arrivals, stretch, found)
         return Scan(
             position=position,
             rows=Rows(found.value, found.stamp, found.fault, found.mean, found.is_noisy).part(slice(ticks)),
@@ -143,7 +144,7 @@ class Sensors:
 
     def at(self, time: int) -> Rows:
         rows = blank_rows(1, len(self.state))
-        faults.sample(self.state, time, self._every, rows, 0)
+        sample(self.state, time, self._every, rows, 0)
         return rows
 
     def rewind(self, time: int) -> None:
@@ -187,7 +188,7 @@ def as_if_sent_on_change(learned: dict[str, Any]) -> dict[str, Any]:
     An export repeats a set-point in every row, however it is sent. If it does prove periodic, that is soon learned.
     """
     gap, flat = (np.array(tuple(learned[rest]), _STATE[rest]) for rest in ("gap", "flat"))
-    if flat["count"] >= faults.ANALOGUE_SHARE * gap["count"]:
+    if flat["count"] >= ANALOGUE_SHARE * gap["count"]:
         return learned
     return learned | {"gap": learned["flat"], "on_time_share": 0.0}
 

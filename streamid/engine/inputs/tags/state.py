@@ -1,4 +1,4 @@
-"""The records that the kernels in `faults.py` read and write."""
+"""The records that the kernels in this folder read and write."""
 
 from typing import Any, NamedTuple
 

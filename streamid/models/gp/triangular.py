@@ -1,0 +1,66 @@
+"""Solves with a Cholesky factor L that is packed by rows.
+
+Row i starts at i·(i + 1)/2, and its diagonal entry is stored inverted.
+"""
+
+from numba import njit
+
+from streamid.models.contract import Floats
+
+# Reordering is allowed only where the inner loops store nothing. Elsewhere the compiler would choose between two
+# orders at run time, by the arrays' addresses, and equal inputs would no longer give equal bits.
+_summing = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+fusing = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_summing
+def dot(a: Floats, b: Floats) -> float:
+    """Over the length of `b`."""
+    total = 0.0
+    for j in range(len(b)):
+        total += a[j] * b[j]
+    return total
+
+
+@_summing
+def solve_forward(factor: Floats, column: Floats) -> None:
+    """column ← L⁻¹·column"""
+    start = 0
+    for i in range(len(column)):
+        row = factor[start:]
+        total = 0.0
+        for j in range(i):
+            total += row[j] * column[j]
+        column[i] = (column[i] - total) * row[i]
+        start += i + 1
+
+
+@_summing
+def solve_block_forward(factor: Floats, columns: Floats) -> None:
+    """The same for four columns, in little more than half the time each."""
+    a, b, c, d = columns[0], columns[1], columns[2], columns[3]  # unpacked rows would not run on vectors
+    start = 0
+    for i in range(len(a)):
+        row = factor[start:]
+        of_a = of_b = of_c = of_d = 0.0
+        for j in range(i):
+            of_a += row[j] * a[j]
+            of_b += row[j] * b[j]
+            of_c += row[j] * c[j]
+            of_d += row[j] * d[j]
+        a[i] = (a[i] - of_a) * row[i]
+        b[i] = (b[i] - of_b) * row[i]
+        c[i] = (c[i] - of_c) * row[i]
+        d[i] = (d[i] - of_d) * row[i]
+        start += i + 1
+
+
+@compiled
+def solve_backward(factor: Floats, column: Floats) -> None:
+    """column ← L⁻ᵀ·column"""
+    for i in range(len(column) - 1, -1, -1):
+        row = factor[i * (i + 1) // 2 :]
+        weight = column[i] = column[i] * row[i]
+        for j in range(i):
+            column[j] -= row[j] * weight
