@@ -6,6 +6,7 @@ from streamid.config.plant import PlantSpec
 from streamid.engine.engine import Engine
 from streamid.engine.records import Lab, ReadingBuffer
 from streamid.live.mqtt.intake import load_cutter
+from streamid.models.memory import representatives
 from streamid.store.store import Store
 from streamid.values.times import SECOND
 
@@ -18,6 +19,7 @@ _BATCH_TICKS = 2
 
 def warm_up(methods: set[str], with_batches: bool = False) -> None:
     load_cutter()
+    representatives(np.eye(3), np.empty((3, 0)), np.arange(3.0), count=2)  # the toy has too few labs for that
     _run({method: _TOY | {"method": method, "running": "a < 100"} for method in sorted(methods)}, _LABS)
     if with_batches:
         _run({"batches": _TOY | {"batch": "id", "output": {"y": {"per_batch": True}}}}, _LABS * _BATCH_TICKS)

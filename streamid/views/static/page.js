@@ -95,13 +95,16 @@ function whyNoDetails({ status, failure }, asked) {
   ];
 }
 
-byId("filter").addEventListener("input", () => {
+function redrawOverview() {
   showOverview();
   markStale(byId("overview"), byId("overview").classList.contains("stale"));
-});
+}
+
+byId("filter").addEventListener("input", redrawOverview);
 addEventListener("hashchange", async () => {
   const before = known.output && nameOf(known.output.forecast);
   pressedAt = 0;
+  if (known.overview) redrawOverview(); // its links carry the period, and may be followed before the daemon answers
   await refresh();
   if (before !== nameOf(addressed())) byId("facts").scrollIntoView({ block: "nearest", behavior: "smooth" });
 });
