@@ -3,6 +3,9 @@
 Each row of a window is judged by the samples' rows of the same age. A state that the plant only passed through on its
 way to a sample, such as the middle of a batch, has never been measured. Nor does a result that was a
 surprise vouch for its state: the model may take it for an outlier, and learn nothing from it.
+
+An input that has had only a few whole numbers may be the code of a grade, so a number between them is not covered.
+Nor is the time just after a change of grade, until samples have been taken as soon after one.
 """
 
 from collections import Counter
@@ -20,6 +23,9 @@ FARTHEST = 10.0  # margins: one wild reading counts for no more
 MARGIN = 0.25  # of the range: about one standard deviation
 UPSET = 2.5  # standard deviations from an input's mean
 UPSET_MARGIN = 3  # times the usual one for such an older row, since the labs have seen upsets at only a few ages
+MOST_LEVELS = 12  # whole numbers, each with LABS_PER_GRADE labs on average
+UNTRIED = 0.25  # margins: how far out a new code counts, and a transition that no lab has seen
+LABS_PER_TRANSITION = 2
 ROUGH_SAMPLES = 20  # with so many the margin is twice as wide, since their range is still growing
 
 
@@ -30,6 +36,7 @@ class _Ranges(NamedTuple):
     high: Floats
     hole_low: Floats  # the ends of the widest stretch in which no sample's present reading lies
     hole_high: Floats
+    levels: Floats  # (inputs, MOST_LEVELS): the only present readings, if they are few and whole. Else NaN
     centre: Floats
     scale: Floats
     saturation: Floats  # this far from the centre all readings look alike to the model, whatever was covered
@@ -64,18 +71,25 @@ class Coverage:
         margin = MARGIN * (1 + ROUGH_SAMPLES / len(self._samples))
         _find_new_grades(windows, self._categories, self._known_grades, new_grade)
         _find_strangest(windows, self._numbers, self._ranges, margin, distance, strange)
+        for k, soonest in self._soonest_transitions.items():
+            is_untried = (_rows_since_a_change(windows[:, :, k]) < soonest[-1]) & (distance < UNTRIED)
+            distance[is_untried] = UNTRIED
+            strange[is_untried] = k
 
     def _start_afresh(self, columns: Columns) -> None:
         self._samples = []
         self._vouching: list[StoredSample] = []
         self._columns = columns
         self._grades: Counter[tuple[int, float]] = Counter()
+        self._levels: dict[int, set[float]] = {k: set() for k in self._numbers.tolist()}  # while they are few and whole
+        self._soonest_transitions = {k: [self._lags] * LABS_PER_TRANSITION for k in self._categories.tolist()}
         inputs = self._inputs
         self._ranges = _Ranges(
             low=np.full((self._lags, inputs), np.nan),
             high=np.full((self._lags, inputs), np.nan),
             hole_low=np.zeros(inputs),
             hole_high=np.zeros(inputs),
+            levels=np.full((inputs, MOST_LEVELS), np.nan),
             centre=np.zeros(inputs),
             scale=np.zeros(inputs),
             saturation=np.full(inputs, np.inf),
@@ -98,17 +112,37 @@ class Coverage:
             ranges.hole_low[inputs] = ordered[widest, np.arange(len(inputs))]
             ranges.hole_high[inputs] = ordered[widest + 1, np.arange(len(inputs))]
 
+    def _find_levels(self, added: list[StoredSample]) -> None:
+        readings = summaries_of(added)["newest"]
+        for k, levels in list(self._levels.items()):
+            levels.update(readings[~np.isnan(readings[:, k]), k].tolist())
+            self._ranges.levels[k] = np.nan
+            if len(levels) > MOST_LEVELS or not all(level.is_integer() for level in levels):
+                del self._levels[k]
+            elif len(self._vouching) >= LABS_PER_GRADE * len(levels):
+                self._ranges.levels[k, : len(levels)] = list(levels)
+
     def _add(self, samples: list[StoredSample]) -> None:
         vouching = [sample for sample in samples if not sample.surprise]
         if vouching:
             self._vouching += vouching
             self._find_holes(vouching)
+            if self._levels:
+                self._find_levels(vouching)
             for windows in map(windows_of, in_chunks(vouching)):
                 np.fmin(self._ranges.low, np.fmin.reduce(windows), out=self._ranges.low)
                 np.fmax(self._ranges.high, np.fmax.reduce(windows), out=self._ranges.high)
+                for k, soonest in self._soonest_transitions.items():
+                    soonest[:] = sorted([*soonest, *_rows_since_a_change(windows[:, :, k])])[:LABS_PER_TRANSITION]
         self._grades.update(grade for sample in samples if sample.codes for grade in sample.grades())
         known = [grade for grade, count in self._grades.items() if count >= LABS_PER_GRADE]
         self._known_grades = np.array(known, dtype=np.float64).reshape(-1, 2)
+
+
+def _rows_since_a_change(codes: Floats) -> Ints:
+    """For each of (windows, lags): the first row with another grade than the present one, or `lags`."""
+    is_other = (codes != codes[:, :1]) & ~np.isnan(codes) & ~np.isnan(codes[:, :1])
+    return np.where(is_other.any(axis=1), is_other.argmax(axis=1), codes.shape[1])
 
 
 @njit(cache=True, nogil=True)
@@ -153,6 +187,8 @@ def _find_strangest(
                 into_hole = min(present - ranges.hole_low[k], ranges.hole_high[k] - present)
                 if into_hole > 0:
                     beyond = max(beyond, into_hole / (margin_share * (ranges.high[0, k] - ranges.low[0, k])))
+                if not np.isnan(ranges.levels[k, 0]) and present not in ranges.levels[k]:
+                    beyond = max(beyond, 1 + UNTRIED)
             if beyond > 1 + distance[tick]:
                 distance[tick] = beyond - 1
                 strange[tick] = k

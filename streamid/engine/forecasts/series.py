@@ -9,7 +9,7 @@ import numpy as np
 
 from streamid.config.plant import ModelSpec
 from streamid.engine.forecasts.scores import ResultPoint, Scorecard
-from streamid.values.times import DAY, FOREVER
+from streamid.values.times import DAY, FOREVER, NEVER
 
 RECENT = 100  # results: enough for a steady score, and few enough to follow a change
 FEWEST_FOR_A_RHYTHM = 5
@@ -79,10 +79,9 @@ class ResultSeries:
         usual_longest = spacings[len(spacings) * 9 // 10]
         newest = int(recent.sampled_at[-1])
         overdue_at = newest + OVERDUE_FACTOR * usual_longest + delays[len(delays) // 2]
-        for routine in ROUTINES:  # it is expected no sooner than the one that was next a routine ago
-            following = bisect_left(self.points, (newest - routine + usual_longest // 2, ""), key=_in_order)
-            if 0 < following < len(self.points):
-                overdue_at = max(overdue_at, self.points[following].reported_at + routine + usual_longest)
+        for routine in ROUTINES:  # once may have been an outage, so the sooner of two precedents counts
+            expected = min(self._next_report(newest + usual_longest // 2, count * routine) for count in (1, 2))
+            overdue_at = max(overdue_at, expected + usual_longest)
         return int(overdue_at)
 
     def get(self, key: str) -> ResultPoint | None:
@@ -121,6 +120,11 @@ class ResultSeries:
         nearest = min(around, key=lambda point: abs(point.sampled_at - time))
         spacing = np.median(np.diff([point.sampled_at for point in around]))
         return nearest.value if abs(nearest.sampled_at - time) <= spacing else None
+
+    def _next_report(self, time: int, ago: int) -> int:
+        """Of the first result sampled from `time` on, if all goes as it did so long ago. NEVER if that is not known."""
+        following = bisect_left(self.points, (time - ago, ""), key=_in_order)
+        return self.points[following].reported_at + ago if 0 < following < len(self.points) else NEVER
 
     def _forget_derived(self) -> None:
         for name in ("recent", "overdue_at", "usual_width", "calm_width"):

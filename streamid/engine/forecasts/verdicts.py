@@ -60,7 +60,7 @@ def _are_readings_confirmed(predictor: Predictor, check: CrossCheck, time: int) 
 
 def _is_telling(forecast: Issued) -> bool:
     change = abs(forecast.as_read - forecast.value) + forecast.width / 2 - forecast.as_read_half_width
-    return change > TELLING * forecast.as_read_half_width
+    return math.isnan(forecast.value) or change > TELLING * forecast.as_read_half_width
 
 
 def _sides_with_the_readings(point: ResultPoint) -> bool:
@@ -68,4 +68,6 @@ def _sides_with_the_readings(point: ResultPoint) -> bool:
     error = abs(point.value - forecast.as_read)
     error_as_issued = abs(point.value - forecast.value)
     is_hit = error <= forecast.as_read_half_width
+    if math.isnan(forecast.value):  # the break had made it too wide to be issued
+        return is_hit
     return error < error_as_issued / 2 or (is_hit and error <= error_as_issued + forecast.as_read_half_width / 2)

@@ -29,6 +29,7 @@ FIRST_LARGEST = 6.0  # times that mean, as for a normal distribution
 MOST_GROWTH = 1.25  # of the largest move, at a time, so that one stop does not blunt the alarm
 FADE = 1e-4  # of the largest move, at each move
 GROWTH_PER_STEP = 1.05  # unless most tags step with it, so that frequent steps soon become its moves
+WORKING_RANGE = 4.0  # standard deviations. A step from or to further out is a start or a stop, and plain to see
 EXPLAINED = 0.5  # of a step, by the other tags' moves
 HABITUAL_STEPS = 3  # confirmed ones: a fault and its repair are only two
 FEWEST_STAYS = 30  # in a band
@@ -86,7 +87,7 @@ class Habits:
         self, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, fit: Fit, doubts: Floats
     ) -> Flags:
         """Raises `doubts` where a habit is broken, and returns where a tag is frozen. The arrays are by tick."""
-        return _check(self._state, rows, readings, is_armed, is_replaced, fit.scale, fit.precision, doubts)
+        return _check(self._state, rows, readings, is_armed, is_replaced, fit, doubts)
 
     def accept(self) -> None:
         """Labs have confirmed the readings."""
@@ -118,28 +119,18 @@ class Habits:
 
 @njit(cache=True, error_model="numpy")
 def _check(
-    state: Any,
-    rows: Times,
-    readings: Floats,
-    is_armed: bool,
-    is_replaced: Flags,
-    scales: Floats,
-    precision: Floats,
-    doubts: Floats,
+    state: Any, rows: Times, readings: Floats, is_armed: bool, is_replaced: Flags, fit: Fit, doubts: Floats
 ) -> Flags:
     is_frozen = np.zeros(readings.shape, np.bool_)
-    is_unexplained = np.zeros(len(state), np.bool_)
+    is_suspect = np.zeros(len(state), np.bool_)
     for tick in range(len(readings)):
         steps = 0
         for column in range(len(state)):
             steps += _is_step(state[column], rows[tick], readings[tick, column])
         is_local = 0 < steps <= max(1, len(state) / 2)  # else the whole plant has moved
         for column in range(len(state)):
-            is_unexplained[column] = (
-                is_local
-                and _is_step(state[column], rows[tick], readings[tick, column])
-                and not _is_explained(state, readings[tick], column, scales, precision)
-            )
+            is_step = steps > 0 and _is_step(state[column], rows[tick], readings[tick, column])
+            is_suspect[column] = is_step and _is_suspect(state, readings[tick], column, is_local, fit)
         for column in range(len(state)):
             tag = state[column]
             value = readings[tick, column]
@@ -148,9 +139,9 @@ def _check(
                 continue
             is_judged = is_armed and not is_replaced[tick, column]
             has_changed = tag.ticks > 0 and value != tag.value
-            _follow_moves(tag, rows[tick], value, has_changed, is_local, is_judged and is_unexplained[column])
+            _follow_moves(tag, rows[tick], value, has_changed, is_local, is_judged and is_suspect[column])
             tag.step *= is_judged
-            hidden = min(_follow_stays(tag, value, has_changed), 2 * scales[column])
+            hidden = min(_follow_stays(tag, value, has_changed), 2 * fit.scale[column])
             if not 0 < tag.calm <= tag.verdict_until:
                 tag.verdict = 0
             tag.doubt = max(abs(tag.step), 0.0 if tag.verdict else hidden) * is_judged
@@ -166,21 +157,28 @@ def _is_step(tag: Any, row: int, value: float) -> bool:
 
 
 @njit(cache=True, error_model="numpy")
-def _is_explained(state: Any, readings: Floats, column: int, scales: Floats, precision: Floats) -> bool:
-    """Whether the other tags' moves imply this one's, as in `relations.py`."""
-    implied = 0.0
+def _is_suspect(state: Any, readings: Floats, column: int, is_local: bool, fit: Fit) -> bool:
+    """Whether this tag's step changes its doubt. One that takes an earlier step back always does."""
+    tag = state[column]
+    step = readings[column] - tag.value
+    farthest = max(abs(tag.value - fit.centre[column]), abs(readings[column] - fit.centre[column]))
+    is_a_start_or_stop = farthest > WORKING_RANGE * fit.scale[column]
+    if step * tag.step < 0 and (abs(tag.step + step) < abs(tag.step) or not is_a_start_or_stop):
+        return True
+    implied = 0.0  # by the other tags' moves, as in `relations.py`
     for other in range(len(state)):
-        if other != column and scales[other] > 0 and not np.isnan(readings[other]):
-            implied -= precision[column, other] * (readings[other] - state[other].value) / scales[other]
-    return implied * scales[column] / precision[column, column] / (readings[column] - state[column].value) > EXPLAINED
+        if other != column and fit.scale[other] > 0 and not np.isnan(readings[other]):
+            implied -= fit.precision[column, other] * (readings[other] - state[other].value) / fit.scale[other]
+    implied *= fit.scale[column] / fit.precision[column, column]
+    return is_local and not is_a_start_or_stop and implied / step <= EXPLAINED
 
 
 @njit(cache=True, inline="always")
-def _follow_moves(tag: Any, row: int, value: float, has_changed: bool, is_local: bool, is_unexplained: bool) -> None:
+def _follow_moves(tag: Any, row: int, value: float, has_changed: bool, is_local: bool, is_suspect: bool) -> None:
     if _is_step(tag, row, value):
         if is_local:
             tag.largest_move *= GROWTH_PER_STEP
-        if is_unexplained:
+        if is_suspect:
             tag.step += value - tag.value
     elif has_changed:
         move = abs(value - tag.value) / np.sqrt(max(row - tag.changed_at, 1))

@@ -21,11 +21,10 @@ from streamid.models.contract import Flags, Floats
 
 MOST_RESULTS = 12  # the newest; few, so that a copy that begins late is found soon
 FEWEST_STEPS = 5  # between results that differ
-FEWEST_RANKED = 8  # different results, before their order alone can show a copy on another scale
 # The part of the results' changes that a tag leaves unexplained, as a share of their standard deviation:
 HELD_FIT = 0.05  # a held copy differs only by rounding
 EQUAL_FIT = 0.02  # the same numbers, in the same unit
-INTERPOLATED_FIT = 0.3  # an interpolated one is also read up to a tick before each sample
+INTERPOLATED_FIT = 0.3  # an interpolated one may also be read a little before or after each sample
 LAPSED_FIT = 0.7  # it is a copy no longer, if it also moves freely between the samples
 ROWS_PER_STEP = 8
 STRAIGHT = 0.3  # times what a smooth curve through the same samples would bend between them
@@ -61,11 +60,9 @@ def find_copies(results: list[ResultPoint], known: Flags, history: TickHistory, 
         return known
     readings = np.array([point.readings for point in points])
     moves = np.diff(readings, axis=0)
-    with np.errstate(all="ignore"):
-        misfit = np.sqrt(abs(1 - (changes @ moves) ** 2 / (changes @ changes) / (moves * moves).sum(axis=0)))
+    misfit = _misfit(values, readings)
     may_have_lapsed = known & (misfit > LAPSED_FIT)
-    is_ranked_alike = _is_ranked_alike(values, readings)
-    follows = (misfit < INTERPOLATED_FIT) | is_ranked_alike
+    follows = misfit < INTERPOLATED_FIT
     if not (may_have_lapsed | (follows & ~known)).any():
         return known
 
@@ -79,16 +76,22 @@ def find_copies(results: list[ResultPoint], known: Flags, history: TickHistory, 
     others_move = 2 * np.count_nonzero(~usually.is_flat & ~usually.is_interpolated) >= max(1, int((~follows).sum()))
     others_move &= not in_batches  # a recipe's ramps are straight too, and the product follows them
     is_equal = np.median(abs(readings - values[:, None]), axis=0) <= EQUAL_FIT * changes.std()
-    is_drawn = (usually.is_flat & ((misfit < HELD_FIT) | is_ranked_alike)) | (usually.is_interpolated & follows)
+    is_drawn = (usually.is_flat & (misfit < HELD_FIT)) | (usually.is_interpolated & follows)
     # A set-point steps at any time too, so a tag that is dated to another time must have the very numbers.
     return known | (is_drawn & (others_move | is_equal)) | (usually.is_stepped & is_equal & follows)
 
 
-def _is_ranked_alike(values: Floats, readings: Floats) -> Flags:
-    """By tag: it rises with the results without exception, or falls so."""
-    order = np.argsort(values)
-    sides = np.sign(np.diff(readings[order], axis=0))[np.diff(values[order]) > 0]
-    return (abs(sides.sum(axis=0)) == len(sides)) & (len(sides) + 1 >= FEWEST_RANKED)
+def _misfit(values: Floats, readings: Floats) -> Floats:
+    """By tag, on the scale that fits best: as it is, by its logarithm or inverse, or against the results' logarithm."""
+
+    def unexplained(values: Floats, readings: Floats) -> Floats:
+        changes = values[1:] - values[:-1]
+        moves = readings[1:] - readings[:-1]
+        return np.sqrt(abs(1 - (changes @ moves) ** 2 / (changes @ changes) / (moves * moves).sum(axis=0)))
+
+    with np.errstate(all="ignore"):
+        by_scale = unexplained(values, np.hstack([readings, np.log(readings), 1 / readings])).reshape(3, -1)
+        return np.fmin(np.fmin.reduce(by_scale), unexplained(np.log(values), readings))
 
 
 def _shapes(before: ResultPoint, after: ResultPoint, moves: Floats, history: TickHistory) -> _Shapes:

@@ -35,7 +35,7 @@ AGREEMENT = 2.0  # two residuals agree within this factor
 COINCIDENCE = 0.01  # the chance that typing errors would all fall at one extreme of some input
 MOVING = 0.75  # of the usual change between two results
 SLIPS = 10.0 ** np.array([-3, -2, -1, 1, 2, 3])
-PLACEHOLDERS = (0, 99, 999, 9999, 99999)
+PLACEHOLDERS = (0, -1, *(sign * nines for sign in (1, -1) for nines in (99, 999, 999.9, 9999, 9999.9, 99999)))
 HINDSIGHT = range(6, 11)  # counts of results at which the first ones are looked at again
 HINDSIGHT_RANGES = 3.0  # of the other results: how far a slip lies from their middle
 SLIP_WIDTHS = 2.0  # of the interval: how near the forecast a result must come once its decimal point is moved
@@ -143,6 +143,9 @@ class Doubts:
             if suspect.result.lab.taken >= since and suspect.result.residual * newcomer.result.residual > 0
         ]
         others.sort(key=lambda suspect: suspect.result.lab.taken)
+        equals = [suspect.result for suspect in others if suspect.result.value == newcomer.result.value]
+        if newcomer.result.value == 0 and len(equals) + 1 >= ENOUGH_SLIPS:  # unlike 999, a zero can be real
+            return equals
         if not self._is_explained([*others, newcomer]):
             others = [suspect for suspect in others if not _is_slip(suspect.result)]
             if _is_slip(newcomer.result) or len(others) + 1 < ENOUGH_SUSPECTS:
@@ -176,5 +179,5 @@ def _is_slip(result: Result) -> bool:
 def _would_fit(value: float, expected: float, width: float) -> bool:
     """If it were typed right. An interval that reaches down to zero would fit any number, and so shows no slip."""
     tolerance = min(SLIP_WIDTHS * width, abs(expected) / 2)
-    fits = abs(value) in PLACEHOLDERS or bool((abs(value * SLIPS - expected) <= tolerance).any())
+    fits = value in PLACEHOLDERS or bool((abs(value * SLIPS - expected) <= tolerance).any())
     return fits and width < abs(expected)

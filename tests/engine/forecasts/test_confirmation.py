@@ -50,15 +50,26 @@ def test_it_is_not_good_until_a_lab_confirms_it_and_a_reload_changes_nothing(how
     assert {at(LOST), at(274)} <= set(series.time[np.array(series.quality) == "good"])
 
 
+@pytest.mark.parametrize("away_from", [LOST - 10, LOST + 1])
 @pytest.mark.parametrize("step", [0, -55])
-def test_a_gateway_that_was_away_is_a_lost_link_too(step):
+def test_a_gateway_that_was_away_is_a_lost_link_too(step, away_from):
     plant = set_point_plant(step)
-    bench = go_on(Bench(clock="wall"), plant, 0, LOST - 10)
-    for tick in range(LOST - 10, LOST + 6):
+    bench = go_on(Bench(clock="wall"), plant, 0, away_from)
+    for tick in range(away_from, LOST + 6):
         bench.step(now=at(tick))
     series = go_on(bench, plant, LOST + 6, 300).series()
-    good_since = series.time[(np.array(series.quality) == "good") & (series.time > at(LOST))]
-    assert UNCONFIRMED in series.reasons[-28] and bool(len(good_since)) == (not step)
+    is_good = np.array(series.quality[-29:]) == "good"
+    is_inside = abs(series.value[-29:] - plant.y[271:300]) < series.width[-29:] / 2
+    assert UNCONFIRMED in series.reasons[-28] and is_inside[is_good].all() and (step or is_good[-15:].all())
+
+
+def test_readings_that_were_only_held_up_are_no_lost_link():
+    plant = set_point_plant(step=0)
+    bench = go_on(Bench(clock="wall"), plant, 0, LOST + 1)
+    for tick in range(LOST + 1, LOST + 5):
+        bench.step(now=at(tick))
+    bench.step(plant.rows(LOST + 1, LOST + 5, lambda tag, _: tag == "speed"), now=at(LOST + 4.5))
+    assert not any(UNCONFIRMED in reasons for reasons in go_on(bench, plant, LOST + 5, 300).series().reasons)
 
 
 def test_a_retained_message_confirms_it_at_once():

@@ -121,12 +121,30 @@ def test_a_tag_may_take_up_a_far_slower_rhythm(is_silent):
     )
 
 
-def test_a_tag_that_the_historian_always_draws_in_lines_is_not_frozen():
-    plant = slow_plant(3000)
+@pytest.mark.parametrize("manner", ["compressed", "sine", "stepped, then ramped"])
+def test_a_tag_that_is_often_smooth_may_run_straight(manner):
+    plant = slow_plant(2000)
+    ticks = np.arange(2000)
+    feed = plant.sensors["feed"]
     corners = np.cumsum(np.random.default_rng(1).geometric(0.1, 400))
-    corners = corners[corners < 3000]
-    plant.sensors["power"] = np.interp(np.arange(3000), corners, plant.sensors["power"][corners])
-    assert not any("power is frozen" in reasons for reasons in run(plant, labs=[]).series().reasons)
+    corners = [*corners[corners < 1999], 1999]
+    plant.sensors["feed"] = {
+        "compressed": np.interp(ticks, corners, feed[corners]),
+        "sine": 100 + 3 * np.sin(ticks / 23),
+        "stepped, then ramped": np.where(ticks < 1000, feed[ticks // 5 * 5], feed[1000] + 0.002 * (ticks - 1000)),
+    }[manner]
+    plant.y += 2 * (plant.sensors["feed"] - feed)
+    assert not any("feed may have moved" in reason for each in run(plant).series().reasons[1000:] for reason in each)
+
+
+def test_a_tag_may_rest_at_a_value_that_it_has_rested_at_twice_and_still_freezes_elsewhere():
+    plant = slow_plant(1500)
+    speed = plant.sensors["speed"]
+    for start in (500, 700, 900):
+        speed[start : start + 80] = 880
+    speed[1200:1280] = speed[1200]
+    reasons = run(plant, labs=[]).series().reasons
+    assert ["speed is frozen" in reasons[tick] for tick in (570, 770, 970, 1270)] == [True, True, False, True]
 
 
 def test_an_input_that_never_moved_barely_moves_the_forecast_when_it_does():
@@ -164,6 +182,13 @@ def test_silence_means_unchanged_only_while_the_source_says_so():
     assert "speed is bad at its source" in bench.series().reasons[-1]
 
 
+def overdue_hours(labs):
+    plant = Plant(24 * 28)
+    rows = [(tag, at(60 * hour), values[hour]) for hour in range(24 * 28) for tag, values in plant.sensors.items()]
+    reasons = run(plant, MODEL.replace('"1m"', '"1h"').replace('"4m"', '"2h"'), rows, labs).series().reasons
+    return np.flatnonzero(["the next lab result is overdue" in each for each in reasons])
+
+
 @pytest.mark.parametrize("routine", ["no samples at weekends", "all reported next morning"])
 def test_a_pause_that_belongs_to_the_labs_routine_is_not_overdue(routine):
     hours = np.arange(2, 24 * 24, 2)  # from a Monday to a Wednesday
@@ -171,11 +196,14 @@ def test_a_pause_that_belongs_to_the_labs_routine_is_not_overdue(routine):
         labs = [lab(60 * hour, 50.0) for hour in hours[hours // 24 % 7 < 5].tolist()]
     else:
         labs = [lab(60 * hour, 50.0, reported=60 * (hour // 24 * 24 + 32)) for hour in hours.tolist()]
-    plant = Plant(24 * 28)
-    rows = [(tag, at(60 * hour), values[hour]) for hour in range(24 * 28) for tag, values in plant.sensors.items()]
-    reasons = run(plant, MODEL.replace('"1m"', '"1h"').replace('"4m"', '"2h"'), rows, labs).series().reasons
-    overdue = np.flatnonzero(["the next lab result is overdue" in each for each in reasons])
-    assert 24 * 24 < overdue[overdue > 24 * 10][0] <= 24 * 25 + 12
+    overdue = overdue_hours(labs)
+    assert 24 * 24 < overdue[overdue > 24 * 15][0] <= 24 * 25 + 12
+
+
+def test_one_outage_of_the_lab_is_no_routine():
+    labs = [lab(60 * hour, 50.0) for hour in range(2, 24 * 20, 2) if not 24 * 12 < hour < 24 * 16]
+    overdue = overdue_hours(labs)
+    assert overdue[overdue > 24 * 17][0] <= 24 * 20 + 6
 
 
 def test_overdue_labs_and_a_model_worse_than_the_last_lab_are_reasons():

@@ -68,6 +68,23 @@ def test_stops_of_the_plant_do_not_blunt_the_alarm(stops):
     assert BROKEN in run(plant).series().reasons[START + 2]
 
 
+@pytest.mark.parametrize("ramp", [1, 4])
+def test_a_trip_of_some_tags_leaves_no_doubt_behind(ramp):
+    plant, _ = lone_tags(3)
+    (plant.sensors["level"],) = wander(np.random.default_rng(9), TICKS, 1, time_constant=60)
+    share = np.interp(np.arange(TICKS), [START + 1, START + 1 + ramp, START + 30, START + 30 + ramp], [1, 0, 0, 1])
+    for tag in ("feed", "speed"):
+        plant.sensors[tag] *= share
+    text = MODEL.replace('"power"', '"power", "level"') + 'running = "feed > 20"'
+    labs = [lab for lab in plant.labs() if lab.sample_id != "S1520"]
+    assert run(plant, text, labs=labs).series().quality[START + 60 : START + 100].count("good") > 35
+
+
+def test_labs_confirm_a_real_step_even_if_its_doubt_has_made_the_forecast_bad():
+    series = run(stepped(is_real=True), MODEL + "output.y.max_width = 8").series()
+    assert series.quality[START + 5] == "bad" and series.quality[START + 70 : START + 90].count("good") > 15
+
+
 def test_a_step_of_an_unrelated_tag_is_no_excuse():
     plant = stepped(is_real=False)
     (plant.sensors["level"],) = wander(np.random.default_rng(9), TICKS, 1, time_constant=60)

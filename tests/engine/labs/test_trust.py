@@ -63,6 +63,14 @@ def test_a_slip_among_the_first_results_is_found_in_hindsight(tick, factor):
     assert bench.restart().status(f"S{tick}") == "suspect"
 
 
+def test_zeros_that_keep_coming_back_are_the_plant():
+    plant = Plant(900)
+    zeros = range(300, 860, 100)
+    labs = [replace(each, value=0.0) if int(each.sample_id[1:]) in zeros else each for each in plant.labs()]
+    assert set(statuses(run(plant, labs=labs), zeros)) == {"learned"}
+    assert set(statuses(run(plant, labs=labs[:75]), zeros[:5])) == {"suspect"}
+
+
 def test_an_early_flood_is_no_slip():
     plant = Plant(200)
     values = [0.05, 1.2, 0.2, 0.08, 0.12, 0.06, 0.15, 0.1, 0.07, 0.18]

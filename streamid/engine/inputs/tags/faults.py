@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from streamid.engine.inputs.tags.lines import chance_of_a_filled_gap
 from streamid.engine.inputs.tags.rests import (
     ENOUGH_RESTS,
     UNLIMITED,
@@ -64,7 +65,7 @@ def note_hold(tag: Any, fault: int, tick: int, every: int, hold: Any) -> None:
     if is_analogue(tag) and may_flicker(tag):
         _weigh_rest(hold, tick - tag.changed, chance_of_failure(tag.flat, tag.stamp - tag.changed))
         _weigh_rest(hold, tick - tag.moved, chance_of_failure(tag.still, tag.stamp - tag.moved))
-        _weigh_rest(hold, tick - tag.bent, chance_of_failure(tag.straight, tag.stamp - tag.bent))
+        _weigh_rest(hold, tick - tag.bent, chance_of_a_filled_gap(tag))
 
 
 @njit(cache=True)

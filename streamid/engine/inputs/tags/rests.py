@@ -1,9 +1,8 @@
 """How long a tag may rest, as its own past shows, unless the config sets a limit.
 
-A tag *rests* in four ways: it is silent, flat, still but for its last digit, or on a straight line, as where a
-historian has filled a gap. One rule learns how long each kind of rest usually lasts. Beyond that, the reading is more
-and more likely to be out of date, and `movement.py` says by how much it may be off. At PATIENCE times that, the tag
-has failed: it is stale or frozen.
+A tag *rests* in three ways: it is silent, it is flat, or it is still but for its last digit. One rule learns how long
+each kind of rest usually lasts. Beyond that, the reading is more and more likely to be out of date, and `movement.py`
+says by how much it may be off. At PATIENCE times that, the tag has failed: it is stale or frozen.
 """
 
 from typing import Any
@@ -26,7 +25,7 @@ ON_TIME = 0.25  # a gap that differs from the one before by less than this share
 PERIODIC_SHARE = 0.5  # of gaps on time. By chance, a tag that is sent on change has about a tenth
 ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
 FLICKER_DIGITS = 2.5  # a tag is still while it stays within so many of its smallest steps
-STRAIGHT = 1e-3  # of its usual move: a smaller bend is rounding, as is one of a digit
+RESTS_AT_A_LIMIT = 2
 SHUT_OFF = 0.02  # of its range. A tag that rests so near zero is shut off, and does not drift away unseen
 USUAL_OVER = 100  # changes. Spikes are found only after so many
 LARGEST_MOVE = 5  # times the usual one: a step counts for no more towards that
@@ -59,13 +58,16 @@ def learn_gap(tag: Any, stamp: int, move: float, every: int) -> None:
 @njit(cache=True)
 def learn_move(tag: Any, stamp: int, value: float, move: float, every: int) -> None:
     """`move` is NaN from or to a bad value or text."""
-    rested_until = _rested_until(tag, stamp)
+    rested_until = tag.stamp + min(stamp - tag.stamp, int(tag.gap.longest))  # an outage is no rest
     is_harmless = move <= HARMLESS * tag.usual_move
     is_spike = tag.outside < SPIKE_LENGTH and not np.isnan(value) and far_outside(tag, value)
     is_moving = not (abs(value - tag.still_at) <= tag.still_band or is_spike)
     if move > 0:
         flat = rested_until - tag.changed
         _learn_value_rest(tag, tag.flat, flat, stamp, is_harmless, every)
+        if flat > _frozen_limit(tag, tag.flat, every) and tag.rests_there < RESTS_AT_A_LIMIT:
+            tag.rests_there = 1 + tag.rests_there * (tag.value == tag.resting_value)
+            tag.resting_value = tag.value
         tag.gaps_at_change = tag.gap.count
         tag.smallest_move = min(tag.smallest_move, move)
         if is_moving or tag.stamp - tag.moved <= tag.still.longest:  # else it may be a flicker
@@ -83,28 +85,10 @@ def learn_move(tag: Any, stamp: int, value: float, move: float, every: int) -> N
 
 
 @njit(cache=True)
-def learn_bend(tag: Any, stamp: int, value: float, move: float, every: int) -> None:
-    """A line never ends in a jump, so a long one is harmless only on a tag that is known to be drawn in lines."""
-    gap = stamp - tag.stamp
-    rounding = max(STRAIGHT * tag.usual_move, 1.5 * tag.smallest_move)
-    is_bend = abs(value - tag.value - tag.slope * gap) > rounding
-    if is_bend:
-        is_drawn_in_lines = tag.straight.longest > UNUSUAL * gap
-        _learn_value_rest(tag, tag.straight, _rested_until(tag, stamp) - tag.bent, stamp, is_drawn_in_lines, every)
-    if is_bend or not move > rounding:  # a level line is another kind of rest
-        tag.bent = stamp
-    tag.slope = (value - tag.value) / gap
-
-
-@njit(cache=True)
-def _rested_until(tag: Any, stamp: int) -> int:
-    """An outage is no rest."""
-    return tag.stamp + min(stamp - tag.stamp, int(tag.gap.longest))
-
-
-@njit(cache=True)
 def _learn_value_rest(tag: Any, rest: Any, length: int, ended: int, is_harmless: bool, every: int) -> None:
     """A recipe holds a tag for a whole phase and then steps it, so in batches a long rest is normal the second time."""
+    if _is_at_a_limit(tag):
+        length = min(length, int(rest.longest))
     if tag.in_batches and length > rest.longest:
         rest.longest = max(rest.longest, min(length, rest.record))
         if rest.count >= ENOUGH_RESTS:
@@ -181,8 +165,14 @@ def _is_shut_off(tag: Any) -> bool:
 
 
 @njit(cache=True)
+def _is_at_a_limit(tag: Any) -> bool:
+    """A sensor freezes anywhere. A tag that rests at the very same value again is at a limit, or at a set-point."""
+    return tag.rests_there >= RESTS_AT_A_LIMIT and tag.value == tag.resting_value
+
+
+@njit(cache=True)
 def may_flicker(tag: Any) -> bool:
-    return not (tag.frozen_after or _is_shut_off(tag))
+    return not (tag.frozen_after or _is_shut_off(tag) or _is_at_a_limit(tag))
 
 
 @njit(cache=True)
@@ -208,10 +198,10 @@ def _frozen_limit(tag: Any, rest: Any, every: int) -> int:
 @njit(cache=True)
 def frozen_since(tag: Any, every: int) -> int:
     """UNLIMITED if it is not frozen."""
+    if _is_at_a_limit(tag) and not tag.frozen_after:
+        return UNLIMITED
     if tag.stamp - tag.moved > _frozen_limit(tag, tag.still, every) and may_flicker(tag):
         return tag.moved
-    if tag.stamp - tag.bent > _frozen_limit(tag, tag.straight, every) and may_flicker(tag):
-        return tag.bent
     return tag.changed if tag.stamp - tag.changed > _frozen_limit(tag, tag.flat, every) else UNLIMITED
 
 

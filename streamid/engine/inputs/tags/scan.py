@@ -14,13 +14,14 @@ import numpy as np
 from numba import njit
 
 from streamid.engine.inputs.tags.faults import FROZEN, HEALTHY, LAGGING, STALE, note_hold, past_fault, value_fault
+from streamid.engine.inputs.tags.lines import learn_bend
 from streamid.engine.inputs.tags.means import add_to_mean, begin_next_mean, has_mean, is_averaged, is_noisy, stands_for
 from streamid.engine.inputs.tags.rests import (
     FADE,
     SPIKE_LENGTH,
+    UNUSUAL,
     far_outside,
     frozen_since,
-    learn_bend,
     learn_gap,
     learn_move,
     stale_limit,
@@ -57,7 +58,7 @@ def scan(tags: Tags, arrivals: Arrivals, stretch: Stretch, found: Findings) -> t
             sample(state, tick, every, found, ticks)
             if not _note_failures(state, found.fault[ticks], tick, ticks == 0, every, found.failures):
                 return position, ticks, lates
-            _note_silent_gateway(state, found.fault[ticks], tick)
+            _note_absent_gateway(state, tick, every)
             for column in range(len(state)):
                 note_hold(state[column], found.fault[ticks, column], tick, every, found.holds[ticks, column])
                 begin_next_mean(state[column])
@@ -171,20 +172,20 @@ def _note_failures(state: Any, fault: Any, tick: int, is_first_tick: bool, every
 
 
 @njit(cache=True)
-def _note_silent_gateway(state: Any, fault: Any, tick: int) -> None:
-    """While most periodic tags are stale, a tag that is sent on change may move unheard, as if the link were lost."""
+def _note_absent_gateway(state: Any, tick: int, every: int) -> None:
+    """If most periodic tags have just come back from a pause, one that is sent on change may have moved unheard."""
     periodic = 0
-    silent = 0
+    absent = 0
     since = 0
     for c in range(len(state)):
         if will_be_heard(state[c]):
             periodic += 1
-            if fault[c] == STALE:
-                silent += 1
-                since = max(since, state[c].heard + state[c].period)
-    for c in range(len(state) if 2 * silent > periodic else 0):
+            if tick - state[c].resumed < every + state[c].period:
+                absent += 1
+                since = max(since, state[c].paused + state[c].period)
+    for c in range(len(state) if 2 * absent > periodic else 0):
         tag = state[c]
-        if tag.heard <= since and not (tag.is_lasting or will_be_heard(tag)):
+        if tag.stamp <= since and not (tag.is_lasting or will_be_heard(tag)):
             tag.unheard_since = tag.unheard_since or since
             tag.doubted_since = max(tag.doubted_since, tick)
 
@@ -210,7 +211,6 @@ def _take_retained(tag: Any, stamp: int, value: float, is_text: bool, clock: int
     tag.heard = clock
     tag.changed = stamp
     tag.moved = stamp
-    tag.bent = stamp
     tag.has_reading = True
     tag.is_retained = not tag.is_presumed
     tag.is_lasting = False
@@ -229,13 +229,15 @@ def _take(tag: Any, stamp: int, value: float, is_text: bool, clock: int, every: 
         tag.is_retained = False
         return
     if tag.has_reading:
+        if stamp - tag.stamp > UNUSUAL * tag.gap.longest and will_be_heard(tag):
+            tag.paused = tag.stamp
+            tag.resumed = clock
         learn_gap(tag, stamp, move, every)
         learn_move(tag, stamp, value, move, every)
-        learn_bend(tag, stamp, value, move, every)
+        learn_bend(tag, stamp, value, move)
     else:
         tag.changed = stamp
         tag.moved = stamp
-        tag.bent = stamp
     if tag.min <= value <= tag.max and not is_text:
         tag.outside = tag.outside + 1 if far_outside(tag, value) else 0
         if not 0 < tag.outside <= SPIKE_LENGTH:

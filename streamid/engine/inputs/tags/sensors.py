@@ -148,7 +148,17 @@ class Sensors:
         return rows
 
     def rewind(self, time: int) -> None:
-        for field in ("stamp", "heard", "changed", "moved", "bent", "unheard_since", "doubted_since"):
+        for field in (
+            "stamp",
+            "heard",
+            "changed",
+            "moved",
+            "bent",
+            "paused",
+            "resumed",
+            "unheard_since",
+            "doubted_since",
+        ):
             np.minimum(self.state[field], time, out=self.state[field])
 
     def lose_link(self, time: int) -> None:
@@ -204,7 +214,6 @@ def _from_format_1(learned: dict[str, Any]) -> dict[str, Any]:
         "gap": rest("gap"),
         "flat": rest("flat"),
         "moved": learned["stamp"],
-        "bent": learned["stamp"],
         "has_reading": learned["stamp"] > NEVER,
         "is_retained": learned["kind"] == UNKNOWN_AGE,
         "is_lasting": learned["kind"] == LASTING,

@@ -7,7 +7,7 @@ import numpy as np
 from streamid.engine.records import Times
 from streamid.models.contract import Floats
 
-RESTS = ("gap", "flat", "still", "straight")
+RESTS = ("gap", "flat", "still")
 _REST = [
     ("count", "i8"),
     ("longest", "f8"),  # that is usual
@@ -51,6 +51,12 @@ LEARNED = [
     ("still_band", "f8"),
     ("slope", "f8"),  # between its last two readings
     ("bent", "i8"),  # when it last left a straight line
+    ("on_the_line", "i8"),  # readings since then
+    ("sharp_share", "f8"),  # of its readings that are a sharp bend
+    ("resting_value", "f8"),  # of its last overlong flat rests
+    ("rests_there", "i8"),  # how many of them
+    ("paused", "i8"),  # the stamp before it last missed several readings
+    ("resumed", "i8"),  # and when it was heard again
     ("mean", "f8"),  # since the last tick, if `last_averaged` lasts until the next
     ("last_averaged", "f8"),  # the newest reading that counts towards that, or NaN
     ("last_mean", "f8"),  # of the last tick
