@@ -54,6 +54,7 @@ class Issued(msgspec.Struct, frozen=True, omit_defaults=True):
     reconstructed: float = math.nan
     as_read: float = math.nan
     as_read_half_width: float = math.nan
+    at_its_end: float = math.nan  # of a composite sample: the value that was issued for the last tick of its period
     trace: dict[str, float] = {}  # what the forecaster judges itself by, such as each candidate's forecast
 
     @classmethod
@@ -63,6 +64,9 @@ class Issued(msgspec.Struct, frozen=True, omit_defaults=True):
     def judged_like(self, other: "Issued") -> "Issued":
         """These numbers, with the other's quality."""
         return msgspec.structs.replace(self, quality=other.quality, seemed_stopped=other.seemed_stopped)
+
+    def beside_last_tick(self, issued: "Issued") -> "Issued":
+        return self if math.isnan(issued.adaptive) else msgspec.structs.replace(self, at_its_end=issued.adaptive)
 
     def as_reconstructed(self) -> "Issued":
         return msgspec.structs.replace(self, reconstructed=1.0)

@@ -18,6 +18,7 @@ from streamid.values.times import SECOND
 
 APPROVED_INTERVAL_WEIGHT = 5  # an approved model's own interval counts as so many residuals, so one cannot decide
 APPROVED_FORGETTING = 0.85  # per lab, so that months of small residuals do not hide that it has gone stale
+UNCHECKED_ERROR = 0.15  # of the movement that composite samples average away, on simulated plants
 FEWEST_CHECKS = 3  # of an analyser by its reference, before its results count as evidence for that one
 
 BatchesAt = Callable[[Times], Sequence[BatchSoFar | None]]
@@ -147,6 +148,9 @@ class Predictor:
             prediction = replace(frozen, trace=adaptive.trace)
             for output in range(len(self.series)):
                 prediction = _with_bias(prediction, output, self._approved_bias(output))
+        for output, results in enumerate(self.series):
+            if results.unchecked_movement:
+                prediction = _widened(prediction, output, UNCHECKED_ERROR * results.unchecked_movement)
         for analyser, reference in self._references.items():
             prediction = _from_analyser(prediction, reference, analyser, self._analyser_error(analyser))
         return prediction, adaptive.value
@@ -241,6 +245,13 @@ def _from_analyser(given: Prediction, reference: int, analyser: int, correction:
         return given
     squares = _half_width(given, analyser) ** 2 + correction.squared_half_widths / len(correction.residuals)
     return _shifted(given, reference, analyser, correction.bias, np.sqrt(squares))
+
+
+def _widened(given: Prediction, output: int, standard_deviation: float) -> Prediction:
+    half_width = _half_width(given, output)
+    growth = np.zeros(given.value.shape)
+    growth[:, output] = np.hypot(half_width, Z90 * standard_deviation) - half_width
+    return replace(given, lower=given.lower - growth, upper=given.upper + growth)
 
 
 def _half_width(given: Prediction, output: int) -> Floats:

@@ -111,6 +111,12 @@ class ResultSeries:
         widths = sorted(point.forecast.width for point in self.points[-CALM_WIDTHS:] if point.forecast.width >= 0)
         return widths[len(widths) // 4] if len(widths) >= FEWEST_WIDTHS else np.inf
 
+    @cached_property
+    def unchecked_movement(self) -> float:
+        """How far single forecasts have been from the means that composite samples check. 0 with spot samples."""
+        offsets = [point.forecast.at_its_end - point.forecast.value for point in self.points[-CALM_WIDTHS:]]
+        return math.sqrt(sum(offset**2 for offset in offsets if not math.isnan(offset)) / max(len(offsets), 1))
+
     def value_near(self, time: int) -> float | None:
         """The result sampled closest to `time`, unless the output was not being measured then."""
         after = bisect_left(self.points, (time, ""), key=_in_order)
@@ -127,7 +133,7 @@ class ResultSeries:
         return self.points[following].reported_at + ago if 0 < following < len(self.points) else NEVER
 
     def _forget_derived(self) -> None:
-        for name in ("recent", "overdue_at", "usual_width", "calm_width"):
+        for name in ("recent", "overdue_at", "usual_width", "calm_width", "unchecked_movement"):
             vars(self).pop(name, None)
 
     def _scorecard(self, points: list[ResultPoint]) -> Scorecard:

@@ -306,9 +306,11 @@ class Learner:
         lab = result.lab
         issued = self._history.issued((lab.taken - self._spec.horizon) // self._spec.every, self._index(result))
         said_nothing = math.isnan(issued.quality) or (issued.origin == "reconstructed" and math.isnan(issued.value))
-        if said_nothing or (lab.sampled_from is not None and lab.batch_end is None):
-            return self._forecast(result, joined.window, joined.baseline).judged_like(issued).as_reconstructed()
-        return issued
+        is_composite = lab.sampled_from is not None and lab.batch_end is None
+        if not (said_nothing or is_composite):
+            return issued
+        made = self._forecast(result, joined.window, joined.baseline).judged_like(issued).as_reconstructed()
+        return made.beside_last_tick(issued) if is_composite else made
 
     def _judge(self, result: Result, joined: Joined) -> None:
         lab = result.lab
