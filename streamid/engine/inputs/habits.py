@@ -29,7 +29,7 @@ FIRST_LARGEST = 6.0  # times that mean, as for a normal distribution
 MOST_GROWTH = 1.25  # of the largest move, at a time, so that one stop does not blunt the alarm
 FADE = 1e-4  # of the largest move, at each move
 GROWTH_PER_STEP = 1.05  # unless most tags step with it, so that frequent steps soon become its moves
-WORKING_RANGE = 4.0  # standard deviations. A step from or to further out is a start or a stop, and plain to see
+WORKING_RANGE = 4.0  # standard deviations. A step from or to a value nearer zero is a start or a stop
 EXPLAINED = 0.5  # of a step, by the other tags' moves
 HABITUAL_STEPS = 3  # confirmed ones: a fault and its repair are only two
 FEWEST_STAYS = 30  # in a band
@@ -161,8 +161,8 @@ def _is_suspect(state: Any, readings: Floats, column: int, is_local: bool, fit: 
     """Whether this tag's step changes its doubt. One that takes an earlier step back always does."""
     tag = state[column]
     step = readings[column] - tag.value
-    farthest = max(abs(tag.value - fit.centre[column]), abs(readings[column] - fit.centre[column]))
-    is_a_start_or_stop = farthest > WORKING_RANGE * fit.scale[column]
+    least = min(abs(tag.value), abs(readings[column]))
+    is_a_start_or_stop = least < abs(fit.centre[column]) - WORKING_RANGE * fit.scale[column]
     if step * tag.step < 0 and (abs(tag.step + step) < abs(tag.step) or not is_a_start_or_stop):
         return True
     implied = 0.0  # by the other tags' moves, as in `relations.py`

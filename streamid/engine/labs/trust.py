@@ -30,7 +30,7 @@ WILD_SPREADS = 3.0  # standard deviations of the recent results
 BEYOND_PEAKS = 1.5  # times the second highest recent peak: what the output has done twice, it can do again
 ROUGH_LABS = 5  # the limits are twice as wide with so many results, since they are rough at first
 ENOUGH_SUSPECTS = 3  # in a row, or to one side among the recent results
-ENOUGH_SLIPS = 6  # in a row
+ENOUGH_SLIPS = 6  # in a row, or zeros among the recent results
 AGREEMENT = 2.0  # two residuals agree within this factor
 COINCIDENCE = 0.01  # the chance that typing errors would all fall at one extreme of some input
 MOVING = 0.75  # of the usual change between two results
@@ -179,5 +179,6 @@ def _is_slip(result: Result) -> bool:
 def _would_fit(value: float, expected: float, width: float) -> bool:
     """If it were typed right. An interval that reaches down to zero would fit any number, and so shows no slip."""
     tolerance = min(SLIP_WIDTHS * width, abs(expected) / 2)
-    fits = value in PLACEHOLDERS or bool((abs(value * SLIPS - expected) <= tolerance).any())
+    is_placeholder = value in PLACEHOLDERS and abs(value - expected) > abs(expected) / 2  # a purity may be 99
+    fits = is_placeholder or bool((abs(value * SLIPS - expected) <= tolerance).any())
     return fits and width < abs(expected)

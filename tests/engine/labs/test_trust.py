@@ -71,9 +71,9 @@ def test_zeros_that_keep_coming_back_are_the_plant():
     assert set(statuses(run(plant, labs=labs[:75]), zeros[:5])) == {"suspect"}
 
 
-def test_an_early_flood_is_no_slip():
+@pytest.mark.parametrize("values", [[0.05, 1.2, 0.2, 0.08, 0.12, 0.06, 0.15, 0.1], [100.0, 99.0, *[100.0] * 6]])
+def test_an_early_flood_or_a_purity_of_99_is_no_slip(values):
     plant = Plant(200)
-    values = [0.05, 1.2, 0.2, 0.08, 0.12, 0.06, 0.15, 0.1, 0.07, 0.18]
     bench = run(plant, labs=[lab(10 * (1 + place), value) for place, value in enumerate(values)])
     assert bench.status("S20") == "learned"
 
