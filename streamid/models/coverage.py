@@ -5,7 +5,8 @@ way to a sample, such as the middle of a batch, has never been measured. Nor doe
 surprise vouch for its state: the model may take it for an outlier, and learn nothing from it.
 
 An input that has had only a few whole numbers may be the code of a grade, so a number between them is not covered.
-Nor is the time just after a change of grade, until samples have been taken as soon after one.
+Nor is the time just after a change of grade, until samples have been taken as soon after one. Both hold only
+where the results differ by grade.
 """
 
 from collections import Counter
@@ -26,6 +27,7 @@ UPSET_MARGIN = 3  # times the usual one for such an older row, since the labs ha
 MOST_LEVELS = 12  # whole numbers, each with LABS_PER_GRADE labs on average
 UNTRIED = 0.25  # margins: how far out a new code counts, and a transition that no lab has seen
 LABS_PER_TRANSITION = 2
+TELLING_SHARE = 0.2  # of the results' variance, beyond chance, that lies between the grades
 ROUGH_SAMPLES = 20  # with so many the margin is twice as wide, since their range is still growing
 
 
@@ -71,8 +73,9 @@ class Coverage:
         margin = MARGIN * (1 + ROUGH_SAMPLES / len(self._samples))
         _find_new_grades(windows, self._categories, self._known_grades, new_grade)
         _find_strangest(windows, self._numbers, self._ranges, margin, distance, strange)
-        for k, soonest in self._soonest_transitions.items():
-            is_untried = (_rows_since_a_change(windows[:, :, k]) < soonest[-1]) & (distance < UNTRIED)
+        for k in self._telling_categories:
+            covered_from = max(self._soonest_transitions[k])
+            is_untried = (_rows_since_a_change(windows[:, :, k]) < covered_from) & (distance < UNTRIED)
             distance[is_untried] = UNTRIED
             strange[is_untried] = k
 
@@ -81,8 +84,9 @@ class Coverage:
         self._vouching: list[StoredSample] = []
         self._columns = columns
         self._grades: Counter[tuple[int, float]] = Counter()
-        self._levels: dict[int, set[float]] = {k: set() for k in self._numbers.tolist()}  # while they are few and whole
+        self._may_be_codes = set(self._numbers.tolist())
         self._soonest_transitions = {k: [self._lags] * LABS_PER_TRANSITION for k in self._categories.tolist()}
+        self._telling_categories: list[int] = []
         inputs = self._inputs
         self._ranges = _Ranges(
             low=np.full((self._lags, inputs), np.nan),
@@ -112,28 +116,42 @@ class Coverage:
             ranges.hole_low[inputs] = ordered[widest, np.arange(len(inputs))]
             ranges.hole_high[inputs] = ordered[widest + 1, np.arange(len(inputs))]
 
-    def _find_levels(self, added: list[StoredSample]) -> None:
-        readings = summaries_of(added)["newest"]
-        for k, levels in list(self._levels.items()):
-            levels.update(readings[~np.isnan(readings[:, k]), k].tolist())
-            self._ranges.levels[k] = np.nan
-            if len(levels) > MOST_LEVELS or not all(level.is_integer() for level in levels):
-                del self._levels[k]
-            elif len(self._vouching) >= LABS_PER_GRADE * len(levels):
-                self._ranges.levels[k, : len(levels)] = list(levels)
+    def _find_levels(self) -> None:
+        readings = summaries_of(self._vouching)["newest"]
+        self._ranges.levels[:] = np.nan
+        for k in list(self._may_be_codes):
+            levels = np.unique(readings[~np.isnan(readings[:, k]), k])
+            if len(levels) > MOST_LEVELS or (levels % 1).any():
+                self._may_be_codes.remove(k)
+            elif len(readings) >= LABS_PER_GRADE * len(levels) and self._tells_results_apart(readings[:, k]):
+                self._ranges.levels[k, : len(levels)] = levels
+
+    def _tells_results_apart(self, codes: Floats) -> bool:
+        """`codes` has one for each vouching sample."""
+        values = np.array([sample.value for sample in self._vouching])
+        values -= values.mean()
+        _, grade = np.unique(codes, return_inverse=True)
+        between = (np.bincount(grade, values) ** 2 / np.bincount(grade)).sum()
+        return bool(between > (TELLING_SHARE + grade.max() / len(values)) * (values @ values))
+
+    def _codes(self, category: int) -> Floats:
+        return np.array([dict(sample.codes)[category][0] for sample in self._vouching])
 
     def _add(self, samples: list[StoredSample]) -> None:
         vouching = [sample for sample in samples if not sample.surprise]
         if vouching:
             self._vouching += vouching
             self._find_holes(vouching)
-            if self._levels:
-                self._find_levels(vouching)
+            if self._may_be_codes:
+                self._find_levels()
             for windows in map(windows_of, in_chunks(vouching)):
                 np.fmin(self._ranges.low, np.fmin.reduce(windows), out=self._ranges.low)
                 np.fmax(self._ranges.high, np.fmax.reduce(windows), out=self._ranges.high)
                 for k, soonest in self._soonest_transitions.items():
                     soonest[:] = sorted([*soonest, *_rows_since_a_change(windows[:, :, k])])[:LABS_PER_TRANSITION]
+            self._telling_categories = [
+                k for k in self._soonest_transitions if self._tells_results_apart(self._codes(k))
+            ]
         self._grades.update(grade for sample in samples if sample.codes for grade in sample.grades())
         known = [grade for grade, count in self._grades.items() if count >= LABS_PER_GRADE]
         self._known_grades = np.array(known, dtype=np.float64).reshape(-1, 2)

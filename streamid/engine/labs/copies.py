@@ -21,6 +21,7 @@ from streamid.models.contract import Flags, Floats
 
 MOST_RESULTS = 12  # the newest; few, so that a copy that begins late is found soon
 FEWEST_STEPS = 5  # between results that differ
+FEWEST_FOR_A_CURVE = 10  # different results, before a copy on a curved scale can be told from chance
 # The part of the results' changes that a tag leaves unexplained, as a share of their standard deviation:
 HELD_FIT = 0.05  # a held copy differs only by rounding
 EQUAL_FIT = 0.02  # the same numbers, in the same unit
@@ -82,16 +83,16 @@ def find_copies(results: list[ResultPoint], known: Flags, history: TickHistory, 
 
 
 def _misfit(values: Floats, readings: Floats) -> Floats:
-    """By tag, on the scale that fits best: as it is, by its logarithm or inverse, or against the results' logarithm."""
-
-    def unexplained(values: Floats, readings: Floats) -> Floats:
-        changes = values[1:] - values[:-1]
-        moves = readings[1:] - readings[:-1]
-        return np.sqrt(abs(1 - (changes @ moves) ** 2 / (changes @ changes) / (moves * moves).sum(axis=0)))
-
+    """By tag, on the scale that fits best: as it is or by its logarithm, against the results or a cubic of them."""
+    degree = 3 if len(set(values.tolist())) >= FEWEST_FOR_A_CURVE else 1
+    powers = np.vander((values - values.mean()) / values.std(), degree + 1, increasing=True)[:, 1:]
+    basis, _ = np.linalg.qr(np.diff(powers, axis=0))
     with np.errstate(all="ignore"):
-        by_scale = unexplained(values, np.hstack([readings, np.log(readings), 1 / readings])).reshape(3, -1)
-        return np.fmin(np.fmin.reduce(by_scale), unexplained(np.log(values), readings))
+        moves = np.diff(np.hstack([readings, np.log(readings)]), axis=0)
+        explained = np.cumsum((basis.T @ moves) ** 2, axis=0) / (moves * moves).sum(axis=0)
+    freedom = len(moves) - np.arange(1, degree + 1)[:, None]
+    unexplained = abs(1 - explained) * (len(moves) - 1) / freedom
+    return np.sqrt(np.fmin.reduce(unexplained.reshape(-1, readings.shape[1])))
 
 
 def _shapes(before: ResultPoint, after: ResultPoint, moves: Floats, history: TickHistory) -> _Shapes:

@@ -30,7 +30,7 @@ WILD_SPREADS = 3.0  # standard deviations of the recent results
 BEYOND_PEAKS = 1.5  # times the second highest recent peak: what the output has done twice, it can do again
 ROUGH_LABS = 5  # the limits are twice as wide with so many results, since they are rough at first
 ENOUGH_SUSPECTS = 3  # in a row, or to one side among the recent results
-ENOUGH_SLIPS = 6  # in a row, or zeros among the recent results
+ENOUGH_SLIPS = 6  # in a row
 AGREEMENT = 2.0  # two residuals agree within this factor
 COINCIDENCE = 0.01  # the chance that typing errors would all fall at one extreme of some input
 MOVING = 0.75  # of the usual change between two results
@@ -143,14 +143,13 @@ class Doubts:
             if suspect.result.lab.taken >= since and suspect.result.residual * newcomer.result.residual > 0
         ]
         others.sort(key=lambda suspect: suspect.result.lab.taken)
-        equals = [suspect.result for suspect in others if suspect.result.value == newcomer.result.value]
-        if newcomer.result.value == 0 and len(equals) + 1 >= ENOUGH_SLIPS:  # unlike 999, a zero can be real
-            return equals
-        if not self._is_explained([*others, newcomer]):
-            others = [suspect for suspect in others if not _is_slip(suspect.result)]
-            if _is_slip(newcomer.result) or len(others) + 1 < ENOUGH_SUSPECTS:
-                return []
-        return [suspect.result for suspect in others]
+        ordinary = [suspect for suspect in others if not _is_slip(suspect.result)]
+        newest = others[-ENOUGH_SUSPECTS:]  # so that one with another cause does not hold back the rest for good
+        if self._is_explained([*others, newcomer]):
+            return [suspect.result for suspect in others]
+        if not _is_slip(newcomer.result) and len(ordinary) + 1 >= ENOUGH_SUSPECTS:
+            return [suspect.result for suspect in ordinary]
+        return [suspect.result for suspect in newest] if self._is_explained([*newest, newcomer]) else []
 
     def _is_explained_alone(self, newcomer: Suspect) -> bool:
         result = newcomer.result

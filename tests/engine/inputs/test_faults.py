@@ -137,14 +137,15 @@ def test_a_tag_that_is_often_smooth_may_run_straight(manner):
     assert not any("feed may have moved" in reason for each in run(plant).series().reasons[1000:] for reason in each)
 
 
-def test_a_tag_may_rest_at_a_value_that_it_has_rested_at_twice_and_still_freezes_elsewhere():
+@pytest.mark.parametrize(("value", "is_a_limit"), [(800, True), (900, False)])
+def test_a_tag_may_rest_at_a_limit_that_it_has_rested_at_twice_and_still_freezes_elsewhere(value, is_a_limit):
     plant = slow_plant(1500)
     speed = plant.sensors["speed"]
     for start in (500, 700, 900):
-        speed[start : start + 80] = 880
+        speed[start : start + 80] = value
     speed[1200:1280] = speed[1200]
     reasons = run(plant, labs=[]).series().reasons
-    assert ["speed is frozen" in reasons[tick] for tick in (570, 770, 970, 1270)] == [True, True, False, True]
+    assert ["speed is frozen" in reasons[tick] for tick in (570, 770, 970, 1270)] == [True, True, not is_a_limit, True]
 
 
 def test_an_input_that_never_moved_barely_moves_the_forecast_when_it_does():

@@ -25,8 +25,19 @@ def held(values):
         lambda results: np.where(TICKS < 150, 0, held(results)),
         lambda results: np.roll(held(results), -4),
         lambda results: np.exp(held(results) / 3),
+        lambda results: (held(results) - 35) ** 2,
+        lambda results: np.tanh((held(results) - 50) / 12),
     ],
-    ids=["dated back", "in another unit, rounded", "interpolated", "begun late", "dated too early", "on another scale"],
+    ids=[
+        "dated back",
+        "in another unit, rounded",
+        "interpolated",
+        "begun late",
+        "dated too early",
+        "exponential",
+        "squared",
+        "S-shaped",
+    ],
 )
 def test_a_copy_is_found_left_out_and_named(copy):
     plant = Plant(400)

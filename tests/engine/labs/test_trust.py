@@ -63,12 +63,14 @@ def test_a_slip_among_the_first_results_is_found_in_hindsight(tick, factor):
     assert bench.restart().status(f"S{tick}") == "suspect"
 
 
-def test_zeros_that_keep_coming_back_are_the_plant():
+@pytest.mark.parametrize("is_dosed", [True, False])
+def test_zeros_are_the_plant_only_if_an_input_explains_them(is_dosed):
     plant = Plant(900)
-    zeros = range(300, 860, 100)
+    zeros = range(300, 620, 70)
+    if not is_dosed:
+        plant.sensors["speed"][zeros[1:]] = 820
     labs = [replace(each, value=0.0) if int(each.sample_id[1:]) in zeros else each for each in plant.labs()]
-    assert set(statuses(run(plant, labs=labs), zeros)) == {"learned"}
-    assert set(statuses(run(plant, labs=labs[:75]), zeros[:5])) == {"suspect"}
+    assert set(statuses(run(plant, labs=labs), zeros[1:5])) == {"suspect" if is_dosed else "learned"}
 
 
 @pytest.mark.parametrize("values", [[0.05, 1.2, 0.2, 0.08, 0.12, 0.06, 0.15, 0.1], [100.0, 99.0, *[100.0] * 6]])

@@ -26,6 +26,7 @@ PERIODIC_SHARE = 0.5  # of gaps on time. By chance, a tag that is sent on change
 ANALOGUE_SHARE = 0.1  # a tag that changes in fewer of its readings is a set-point: it cannot freeze or spike
 FLICKER_DIGITS = 2.5  # a tag is still while it stays within so many of its smallest steps
 RESTS_AT_A_LIMIT = 2
+NEAR_AN_END = 0.02  # of its range. A value further in may be what a failed sensor falls back to
 SHUT_OFF = 0.02  # of its range. A tag that rests so near zero is shut off, and does not drift away unseen
 USUAL_OVER = 100  # changes. Spikes are found only after so many
 LARGEST_MOVE = 5  # times the usual one: a step counts for no more towards that
@@ -43,6 +44,7 @@ def learn_gap(tag: Any, stamp: int, move: float, every: int) -> None:
     is_harmless = move <= HARMLESS * tag.usual_move
     if is_overlong and not is_periodic(tag):  # a tag that is sent on change needs no second rest to prove a habit
         tag.gap.last_overlong = tag.gap.count
+        tag.gap.credit = max(tag.gap.credit, 1)
     may_jump = tag.on_time_share <= PERIODIC_SHARE  # it is sent on change, so a change ends each silence
     _judge_ending(tag.gap, gap, is_harmless or may_jump)
     _learn_rest(tag.gap, gap, stamp, is_overlong, is_harmless)
@@ -65,7 +67,8 @@ def learn_move(tag: Any, stamp: int, value: float, move: float, every: int) -> N
     if move > 0:
         flat = rested_until - tag.changed
         _learn_value_rest(tag, tag.flat, flat, stamp, is_harmless, every)
-        if flat > _frozen_limit(tag, tag.flat, every) and tag.rests_there < RESTS_AT_A_LIMIT:
+        is_at_an_end = min(tag.value - tag.low, tag.high - tag.value) <= NEAR_AN_END * (tag.high - tag.low)
+        if flat > _frozen_limit(tag, tag.flat, every) and is_at_an_end and tag.rests_there < RESTS_AT_A_LIMIT:
             tag.rests_there = 1 + tag.rests_there * (tag.value == tag.resting_value)
             tag.resting_value = tag.value
         tag.gaps_at_change = tag.gap.count
@@ -130,7 +133,7 @@ def _learn_rest(rest: Any, length: int, ended: int, is_overlong: bool, is_harmle
     elif rest.credit > 0 or not is_unusual:
         if is_unusual:
             rest.before_habit = rest.before_habit or rest.longest
-        if is_overlong and is_harmless and has_come_back:
+        if is_overlong and is_harmless and has_come_back and rest.credit > 1:
             rest.longest = length
         elif not is_overlong or rests_since <= SPIKE_LENGTH + 1:  # several in a row are a slower rhythm
             rest.longest = max(rest.longest * (1 - FADE), min(length, MOST_GROWTH * rest.longest))
@@ -166,7 +169,7 @@ def _is_shut_off(tag: Any) -> bool:
 
 @njit(cache=True)
 def _is_at_a_limit(tag: Any) -> bool:
-    """A sensor freezes anywhere. A tag that rests at the very same value again is at a limit, or at a set-point."""
+    """A sensor freezes anywhere. A tag that rests at the very same end of its range again is at a limit."""
     return tag.rests_there >= RESTS_AT_A_LIMIT and tag.value == tag.resting_value
 
 

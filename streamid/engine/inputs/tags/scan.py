@@ -229,7 +229,7 @@ def _take(tag: Any, stamp: int, value: float, is_text: bool, clock: int, every: 
         tag.is_retained = False
         return
     if tag.has_reading:
-        if stamp - tag.stamp > UNUSUAL * tag.gap.longest and will_be_heard(tag):
+        if stamp - tag.stamp > UNUSUAL * max(tag.gap.longest, every) and will_be_heard(tag):
             tag.paused = tag.stamp
             tag.resumed = clock
         learn_gap(tag, stamp, move, every)

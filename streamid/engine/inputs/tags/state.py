@@ -53,7 +53,7 @@ LEARNED = [
     ("bent", "i8"),  # when it last left a straight line
     ("on_the_line", "i8"),  # readings since then
     ("sharp_share", "f8"),  # of its readings that are a sharp bend
-    ("resting_value", "f8"),  # of its last overlong flat rests
+    ("resting_value", "f8"),  # of its last overlong flat rests at an end of its range
     ("rests_there", "i8"),  # how many of them
     ("paused", "i8"),  # the stamp before it last missed several readings
     ("resumed", "i8"),  # and when it was heard again
