@@ -180,7 +180,7 @@ def _note_absent_gateway(state: Any, tick: int, every: int) -> None:
     for c in range(len(state)):
         if will_be_heard(state[c]):
             periodic += 1
-            if tick - state[c].resumed < every + state[c].period:
+            if 0 <= tick - state[c].resumed < every + state[c].period:
                 absent += 1
                 since = max(since, state[c].paused + state[c].period)
     for c in range(len(state) if 2 * absent > periodic else 0):
