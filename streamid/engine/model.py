@@ -152,7 +152,7 @@ class Model:
         """Takes the readings, and issues every tick before `end`. Those before `first_wanted` only enter history."""
         heard = arrivals.heard
         if readings.labels:
-            may_repeat = self.sensors.uses(readings.tag) & (readings.tag != self._batch_tag)
+            may_repeat = self.sensors.uses(readings.tag) & (readings.tag != self._batch_tag)  # batch ids never do
             used = readings.labels.keys() & readings.value[may_repeat].tolist()
             self.features.remember_labels({code: readings.labels[code] for code in sorted(used)})
         self._process.hear(readings, self._batch_tag, deaf=(self.next_tick, first_wanted))

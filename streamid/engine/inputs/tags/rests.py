@@ -69,7 +69,7 @@ def learn_move(tag: Any, stamp: int, value: float, move: float, every: int) -> N
         _learn_value_rest(tag, tag.flat, flat, stamp, is_harmless, every)
         is_at_an_end = min(tag.value - tag.low, tag.high - tag.value) <= NEAR_AN_END * (tag.high - tag.low)
         if flat > _frozen_limit(tag, tag.flat, every) and is_at_an_end and tag.rests_there < RESTS_AT_A_LIMIT:
-            tag.rests_there = 1 + tag.rests_there * (tag.value == tag.resting_value)
+            tag.rests_there = tag.rests_there + 1 if tag.value == tag.resting_value else 1
             tag.resting_value = tag.value
         tag.gaps_at_change = tag.gap.count
         tag.smallest_move = min(tag.smallest_move, move)
